@@ -18,12 +18,12 @@ import yaml
 
 import cvmatch
 from cvmatch import evaluation
-from cvmatch.accel.imagenet import LAYERS, pooled_rows
-from cvmatch.accel.model_file import ModelFile
-from cvmatch.accel.networks import load_network
 from cvmatch.core.files import MODELS
 from cvmatch.evaluation import plots
 from cvmatch.evaluation.tables import format_table
+from cvmatch.nets.model_file import ModelFile
+from cvmatch.nets.networks import load_network
+from cvmatch.nets.resnet import LAYERS, pooled_rows
 
 PHOTOS = ("aloeL.jpg", "box_in_scene.png", "building.jpg", "leuvenA.jpg")
 PUBLISHED = ("pixels", "sift", "cnn-imagenet", "cnn-unsupervised", "cnn")  # the paper's four, and the default network

@@ -194,7 +194,7 @@ def test_two_nearest_on_the_cpu(benchmark, kind, count):
 @pytest.mark.parametrize("kind", NORMS)
 def test_two_nearest_without_triton(benchmark, monkeypatch, kind):
     benchmark.group = f"{kind} 10000 x 10000, arrays"
-    monkeypatch.setattr("cvmatch.accel.tensors.fused_kernels", lambda device: None)
+    monkeypatch.setattr("cvmatch.gpu.tensors.fused_kernels", lambda device: None)
     benchmark(finished(searching("cvmatch knnSearch", kind, "arrays")))
 
 

@@ -6,9 +6,9 @@ import pytest
 from sklearn.decomposition import sparse_encode
 
 import cvmatch
-from cvmatch.core.threads import parallel_ranges
-from cvmatch.descriptors.sparse_coder import Coder
-from cvmatch.descriptors.sparse_runtime import encoder_of, find_sparse_model, unit_rows
+from cvmatch.descriptors.sparse.coder import Coder
+from cvmatch.descriptors.sparse.runtime import encoder_of, find_sparse_model, unit_rows
+from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.patches.pyramid import build_pyramid
 from cvmatch.patches.sampler import sample_patches
 

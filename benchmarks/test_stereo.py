@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from cvmatch import StereoMRF
-from cvmatch.core.files import read_image
 from cvmatch.evaluation.stereo_protocol import grade, padded_sgbm
 from cvmatch.evaluation.stereo_scenes import StereoScene, visibility
+from cvmatch.io.images import read_image
 from cvmatch.stereo.output import in_pixels
 from cvmatch.stereo.views import shrink
 

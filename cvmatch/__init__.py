@@ -1,19 +1,19 @@
 """Real-time features, matchers, planar tracking and stereo behind OpenCV's interfaces."""
 
 from cvmatch.core.errors import error
-from cvmatch.core.threads import getNumThreads, setNumThreads
 from cvmatch.descriptors.cnn import CNN
-from cvmatch.descriptors.deepcd import DeepCD
-from cvmatch.descriptors.deepcd_matcher import DeepCDMatcher
-from cvmatch.descriptors.sparse import SparseCode
-from cvmatch.descriptors.sparse_matcher import SparseCodeMatcher
+from cvmatch.descriptors.deepcd.features import DeepCD
+from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
+from cvmatch.descriptors.sparse.features import SparseCode
+from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
+from cvmatch.kernels.threads import getNumThreads, setNumThreads
 from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.matching.stitching import computeImageFeatures
 from cvmatch.oneway.base import OneWayDescriptorBase
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher, PoseMatch
 from cvmatch.stereo.matcher import StereoMRF, StereoResult
-from cvmatch.tracking.tracker import PlanarTracker
+from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.warming import warmup
 
 __version__ = "0.1.0"

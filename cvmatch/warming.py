@@ -6,26 +6,23 @@ import cv2
 import numpy as np
 
 from cvmatch.core.checks import as_choice
+from cvmatch.core.images import rehearsal_picture
 from cvmatch.descriptors.cnn import CNN
-from cvmatch.descriptors.deepcd import DeepCD
-from cvmatch.descriptors.deepcd_matcher import DeepCDMatcher
-from cvmatch.descriptors.sparse import SparseCode
-from cvmatch.descriptors.sparse_matcher import SparseCodeMatcher
+from cvmatch.descriptors.deepcd.features import DeepCD
+from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
+from cvmatch.descriptors.sparse.features import SparseCode
+from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
 from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.matching.frontend import DescriptorMatcher
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.stereo.matcher import SOLVERS, StereoMRF
-from cvmatch.tracking.demo import warm_up as warm_up_tracking
-
-
-def _picture() -> np.ndarray:
-    return cv2.resize(np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8), (160, 160))
+from cvmatch.tracking.planar.tracker import PlanarTracker
 
 
 def _match(features: Feature2D, matcher: DescriptorMatcher) -> None:
-    rows = features.compute(_picture(), features.detect(_picture()))[1]
+    rows = features.compute(rehearsal_picture(), features.detect(rehearsal_picture()))[1]
     matcher.knnMatch(rows, rows, 2)
     matcher.matchArrays(rows, rows)
 
@@ -38,8 +35,18 @@ def _features() -> None:
 def _oneway() -> None:
     features, matcher = OneWayDescriptor(), OneWayDescriptorMatcher()
     _match(features, matcher)
-    matcher.addImages([_picture()], [keypoints := features.detect(_picture())])
-    matcher.matchWithPose(_picture(), keypoints)
+    matcher.addImages([rehearsal_picture()], [keypoints := features.detect(rehearsal_picture())])
+    matcher.matchWithPose(rehearsal_picture(), keypoints)
+
+
+def _tracking() -> None:
+    dots = np.zeros((120, 160), np.uint8)
+    for x, y, radius in (40, 30, 5), (120, 30, 5), (40, 90, 5), (120, 90, 5), (80, 60, 14):
+        cv2.circle(dots, (x, y), radius, (255,), -1)
+    for picture in dots, rehearsal_picture():
+        tracker = PlanarTracker()
+        tracker.setTarget(picture)
+        tracker.update(picture)
 
 
 def _fused() -> None:
@@ -49,13 +56,13 @@ def _fused() -> None:
 
 def _stereo() -> None:
     for method in SOLVERS:
-        StereoMRF(method=method).compute(_picture()[:9], _picture()[:9])
+        StereoMRF(method=method).compute(rehearsal_picture()[:9], rehearsal_picture()[:9])
 
 
 _PARTS: dict[str, Callable[[], None]] = {
     "features": _features,
     "oneway": _oneway,
-    "tracking": warm_up_tracking,
+    "tracking": _tracking,
     "fused": _fused,
     "sparse": lambda: _match(SparseCode(100), SparseCodeMatcher()),
     "stereo": _stereo,

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from cvmatch.core.files import read_image, write_image
-from cvmatch.evaluation.methods import create_method
-from cvmatch.evaluation.pair import match_pair
-from cvmatch.evaluation.pair_picture import draw_pair
+from cvmatch.finding.pair import match_pair
+from cvmatch.finding.picture import draw_pair
+from cvmatch.io.images import read_image, write_image
+from cvmatch.methods import create_method
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 

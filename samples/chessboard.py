@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 
 import cvmatch
-from cvmatch.core.files import read_image, write_image
-from cvmatch.evaluation.geometry import project
-from cvmatch.evaluation.pair import PairResult, pose_arrays
-from cvmatch.evaluation.pair_picture import draw_pair
+from cvmatch.finding.pair import PairResult, pose_arrays
+from cvmatch.finding.picture import draw_pair
+from cvmatch.geometry.homographies import project
+from cvmatch.io.images import read_image, write_image
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 VIEWS = ("left02.jpg", "left03.jpg", "left05.jpg", "left12.jpg")

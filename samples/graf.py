@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cvmatch.core.files import read_image, write_image
 from cvmatch.core.storage import read_storage
-from cvmatch.evaluation.geometry import corner_error, project
-from cvmatch.evaluation.methods import create_method
-from cvmatch.evaluation.pair import match_pair
-from cvmatch.evaluation.pair_picture import draw_pair
+from cvmatch.finding.pair import match_pair
+from cvmatch.finding.picture import draw_pair
+from cvmatch.geometry.homographies import corner_error, project
+from cvmatch.io.images import read_image, write_image
+from cvmatch.methods import create_method
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 TOLERANCE = 3  # pixels

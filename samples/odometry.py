@@ -20,13 +20,14 @@ import numpy as np
 
 import cvmatch
 from cvmatch.core.errors import require_extra
-from cvmatch.core.files import list_images, read_image, read_text
+from cvmatch.core.files import read_text
 from cvmatch.core.images import as_bytes, as_grey
-from cvmatch.evaluation.methods import Method, create_method
 from cvmatch.evaluation.plots import new_figure, save_figure
-from cvmatch.evaluation.text import read_numbers
-from cvmatch.tracking.pose import Camera
-from cvmatch.tracking.sources import VideoFile
+from cvmatch.geometry.camera import Camera
+from cvmatch.io.images import list_images, read_image
+from cvmatch.io.numbers import read_numbers
+from cvmatch.io.video import VideoFile
+from cvmatch.methods import Method, create_method
 
 FEWEST_POINTS = 12
 LEAST_MOTION = 4.0  # pixels; a smaller step tells too little about its direction, so the keyframe is kept

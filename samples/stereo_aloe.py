@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import cvmatch
-from cvmatch.core.files import read_image, write_image
 from cvmatch.evaluation.stereo_protocol import grade, padded_sgbm
 from cvmatch.evaluation.stereo_scenes import StereoScene, visibility
+from cvmatch.io.images import read_image, write_image
 from cvmatch.stereo.output import colourise, in_pixels
 from cvmatch.stereo.views import shrink
 

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 import cvmatch
-from cvmatch.core.files import read_image, write_image
 from cvmatch.core.images import as_bytes
+from cvmatch.io.images import read_image, write_image
 
 DATA = Path(__file__).parents[1] / "data"
 MATCH_CONFIDENCE = 0.2  # cv2.detail's ratio test is 1 minus this

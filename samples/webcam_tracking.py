@@ -12,10 +12,11 @@ from pathlib import Path
 import cv2
 
 import cvmatch
+from cvmatch.cli.window import Window, can_open_window
+from cvmatch.io.drawing import draw_label
+from cvmatch.io.video import Source, open_source
 from cvmatch.tracking.demo import DemoClip
-from cvmatch.tracking.overlay import draw_label, draw_target
-from cvmatch.tracking.sources import Source, open_source
-from cvmatch.tracking.window import Window, can_open_window
+from cvmatch.tracking.planar.overlay import draw_target
 
 
 def run(source: Source, window: Window) -> None:

@@ -22,7 +22,7 @@ import cvmatch
 from cvmatch import evaluation
 from cvmatch.cli.main import main
 from cvmatch.core.files import MODELS
-from cvmatch.core.threads import parallel_map
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.matching.frontend import DescriptorMatcher
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -238,8 +238,8 @@ def test_ctrl_c_as_the_last_result_is_handed_in_is_not_lost(threads, monkeypatch
                 raise KeyboardInterrupt
 
     threads(2)
-    monkeypatch.setattr("cvmatch.core.threads.SimpleQueue", Interrupted)
-    monkeypatch.setattr("cvmatch.core.threads._Pool.offer", lambda *_: None)  # the caller does all the work
+    monkeypatch.setattr("cvmatch.kernels.threads.SimpleQueue", Interrupted)
+    monkeypatch.setattr("cvmatch.kernels.threads._Pool.offer", lambda *_: None)  # the caller does all the work
     with pytest.raises(KeyboardInterrupt):
         parallel_map(int, [0, 1])
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import cvmatch
-from cvmatch.core.simd import has_feature
+from cvmatch.kernels.simd import has_feature
 
 ROOT = Path(__file__).parents[1]
 PIPELINES = {

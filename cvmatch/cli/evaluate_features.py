@@ -10,7 +10,7 @@ import cv2
 from cvmatch import evaluation
 from cvmatch.cli.options import device_option
 from cvmatch.cli.reporting import finish_report, prepare_report, report_options
-from cvmatch.evaluation.baselines import Pixels
+from cvmatch.descriptors.baselines import Pixels
 from cvmatch.evaluation.synthetic import FAMILIES
 
 DEFAULT_METHODS = ("orb", "sift", "oneway", "cnn", "deepcd", "sparse")

@@ -8,10 +8,10 @@ import click
 import numpy as np
 
 from cvmatch.cli.options import FILE, device_option, refuse_overwriting
-from cvmatch.core.files import read_image, write_image
-from cvmatch.evaluation.methods import METHODS, create_method
-from cvmatch.evaluation.pair import PairResult, match_pair, outline
-from cvmatch.evaluation.pair_picture import draw_pair
+from cvmatch.finding.pair import PairResult, match_pair, placed_outline
+from cvmatch.finding.picture import draw_pair
+from cvmatch.io.images import read_image, write_image
+from cvmatch.methods import METHODS, create_method
 
 
 @click.command()
@@ -42,7 +42,7 @@ def _record(result: PairResult, shape: tuple[int, ...]) -> dict[str, Any]:
     return {
         "found": result.homography is not None,
         "homography": result.homography,
-        "outline": None if result.homography is None else outline(result.homography, shape),
+        "placed_outline": None if result.homography is None else placed_outline(result.homography, shape),
         "keypoints": result.keypoint_counts,
         "inliers": int(result.inliers.sum()),
         "learn_ms": round(result.learn_ms, 2),

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from cvmatch.cli.options import FILE, refuse_overwriting
 from cvmatch.core.checks import as_utf8
 from cvmatch.core.errors import error
-from cvmatch.core.files import read_image, write_image
+from cvmatch.io.images import read_image, write_image
 from cvmatch.stereo.matcher import SOLVERS, StereoMRF
 from cvmatch.stereo.output import check_format, colourise, write_disparity
 from cvmatch.stereo.search_range import estimate_range

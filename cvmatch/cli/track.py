@@ -16,15 +16,15 @@ import numpy as np
 from tqdm import tqdm
 
 from cvmatch.cli.options import FILE, refuse_overwriting
+from cvmatch.cli.recording import writing_table, writing_video
+from cvmatch.cli.session import Session
+from cvmatch.cli.window import Window, can_open_window
 from cvmatch.core.errors import error
-from cvmatch.core.files import read_image
+from cvmatch.geometry.camera import Camera
+from cvmatch.io.images import read_image
+from cvmatch.io.video import Source, open_source
 from cvmatch.tracking.demo import DemoClip
-from cvmatch.tracking.pose import Camera
-from cvmatch.tracking.recording import writing_table, writing_video
-from cvmatch.tracking.session import Session
-from cvmatch.tracking.sources import Source, open_source
-from cvmatch.tracking.tracker import PlanarTracker
-from cvmatch.tracking.window import Window, can_open_window
+from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.warming import warmup
 
 _WAKING = 1.0  # seconds in which a camera still sets its exposure, and may send black frames

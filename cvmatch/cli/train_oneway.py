@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from cvmatch.cli.options import FILE
 from cvmatch.core.errors import error
-from cvmatch.core.files import list_images
+from cvmatch.io.images import list_images
 from cvmatch.oneway.base import POSE_COUNT, OneWayDescriptorBase
 from cvmatch.oneway.basis import Basis
 from cvmatch.oneway.learning import patch_moments

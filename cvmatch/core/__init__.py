@@ -1,1 +1,1 @@
-"""Input checks, errors, threads, files and the tools that kernels are written with."""
+"""Checks of arguments, errors, settings and stored files."""

@@ -10,8 +10,8 @@ import cv2
 from cvmatch.core.checks import as_utf8
 from cvmatch.core.errors import error, opencv_failing_as
 from cvmatch.core.files import StrPath
+from cvmatch.core.locks import lock_of
 from cvmatch.core.storage import read_storage, writing_storage
-from cvmatch.core.threads import lock_of
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

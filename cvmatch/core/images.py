@@ -82,3 +82,8 @@ def _as_unsigned(array: np.ndarray, name: str) -> np.ndarray:
     if not lower.any() or np.array_equal(upper, lower):
         return upper
     return wide if upper.any() or array.dtype != np.uint16 else lower
+
+
+def rehearsal_picture() -> np.ndarray:
+    """A small made-up image with many keypoints, to run kernels on before their first real use."""
+    return cv2.resize(np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8), (160, 160))

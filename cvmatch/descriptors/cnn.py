@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cvmatch.accel.model_file import ModelFile
 from cvmatch.core.algorithm import Setting
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath
-from cvmatch.descriptors.runtime import find_model, run_model
+from cvmatch.nets.model_file import ModelFile
+from cvmatch.nets.runtime import find_model, run_model
 from cvmatch.patches.frontend import Feature2D
 
 NAMES = ("fast", "accurate", "unsupervised", "imagenet")
@@ -59,7 +59,7 @@ class CNN(Feature2D):
         return run_model(self._network, patches)[0] if isinstance(self._network, ModelFile) else self._network(patches)
 
     def _tensor_rows(self, patches: Any) -> Any:
-        from cvmatch.accel.networks import run_network
+        from cvmatch.nets.networks import run_network
 
         if isinstance(self._network, ModelFile):
             return run_network(self._network, patches)[0]

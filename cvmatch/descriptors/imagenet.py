@@ -23,7 +23,7 @@ class ImageNetLayer:
 
     def __init__(self, source: StrPath | None = None, layer: str | None = None, side: int | None = None) -> None:
         require_extra("imagenet", 'model="imagenet"', "torch", "safetensors", "huggingface_hub")
-        from cvmatch.accel.imagenet import LAYERS
+        from cvmatch.nets.resnet import LAYERS
 
         self._layer = as_choice("layer1" if layer is None else layer, "layer", LAYERS)
         self.side = as_int(32 if side is None else side, "patchSize", 16, 256)
@@ -72,7 +72,7 @@ def _find_weights(source: StrPath) -> Path:
 def _network(path: Path, version: int, layer: str, device: Any) -> Any:
     import safetensors.torch
 
-    from cvmatch.accel.imagenet import ResNetLayer
+    from cvmatch.nets.resnet import ResNetLayer
 
     try:
         return ResNetLayer(safetensors.torch.load_file(os.fspath(path)), layer).to(device)

@@ -2,12 +2,12 @@
 
 from cvmatch.evaluation.brown import PatchPairs, read_brown, read_brown_pairs
 from cvmatch.evaluation.image_protocol import evaluate_images
-from cvmatch.evaluation.methods import METHODS, Method, create_method
 from cvmatch.evaluation.patch_protocol import cut_patch_pairs, evaluate_patches
 from cvmatch.evaluation.reports import ImageReport, PatchReport
 from cvmatch.evaluation.scenes import Change, Scene, Warped
 from cvmatch.evaluation.sequences import read_sequences
 from cvmatch.evaluation.synthetic import warp_photos
+from cvmatch.methods import METHODS, Method, create_method
 
 __all__ = [
     "METHODS",

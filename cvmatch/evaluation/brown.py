@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.files import IMAGE_SUFFIXES, StrPath, as_path, read_image
+from cvmatch.core.files import StrPath, as_path
 from cvmatch.core.images import as_bytes, as_grey
-from cvmatch.evaluation.text import read_numbers
+from cvmatch.io.images import IMAGE_SUFFIXES, read_image
+from cvmatch.io.numbers import read_numbers
 
 SIDE = 64
 STANDARD_PAIRS = "m50_100000_100000_0.txt"  # the list that published errors are measured on

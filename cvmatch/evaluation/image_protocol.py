@@ -9,13 +9,15 @@ import numpy as np
 
 from cvmatch.core.checks import as_float
 from cvmatch.core.errors import error
-from cvmatch.evaluation.baselines import Pixels
+from cvmatch.descriptors.baselines import Pixels
 from cvmatch.evaluation.describing import SIFT_WINDOW, cut_patches, describe_patches
-from cvmatch.evaluation.geometry import corner_error, inside, map_frames, overlapping_pairs
-from cvmatch.evaluation.methods import Method, as_methods
+from cvmatch.evaluation.methods import as_methods
 from cvmatch.evaluation.metrics import average_precision
+from cvmatch.evaluation.overlap import inside, map_frames, overlapping_pairs
 from cvmatch.evaluation.reports import ImageReport
 from cvmatch.evaluation.scenes import Scene, Warped, image_pairs
+from cvmatch.geometry.homographies import corner_error
+from cvmatch.methods import Method
 from cvmatch.patches.foreign import SIZE_FACTORS
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import ANGLE, SIZE, round_frames, to_table

@@ -10,14 +10,15 @@ from tqdm import tqdm
 
 from cvmatch.core.checks import as_array, as_int
 from cvmatch.core.errors import error
-from cvmatch.evaluation.baselines import Pixels
+from cvmatch.descriptors.baselines import Pixels
 from cvmatch.evaluation.brown import PatchPairs
 from cvmatch.evaluation.describing import cut_patches, describe_patches
-from cvmatch.evaluation.geometry import inside, map_frames, nearby_pairs
-from cvmatch.evaluation.methods import Method, as_methods
+from cvmatch.evaluation.methods import as_methods
 from cvmatch.evaluation.metrics import error_at_recall, roc_curve
+from cvmatch.evaluation.overlap import inside, map_frames, nearby_pairs
 from cvmatch.evaluation.reports import PatchReport
 from cvmatch.evaluation.scenes import Scene, Warped, image_pairs
+from cvmatch.methods import Method
 from cvmatch.patches.pyramid import build_pyramid
 
 WINDOW = 12.0  # keypoint sizes across a patch

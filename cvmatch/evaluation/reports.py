@@ -11,9 +11,9 @@ import numpy as np
 from cvmatch.core.checks import as_choice
 from cvmatch.core.errors import require_extra
 from cvmatch.core.files import StrPath, as_path
-from cvmatch.core.threads import getNumThreads
 from cvmatch.evaluation import plots as drawing
 from cvmatch.evaluation.tables import Row, format_table, write_csv, write_json
+from cvmatch.kernels.threads import getNumThreads
 
 FORMAT_VERSION = 1
 _MEANS = ("mAP", "precision", "correct", "homography", "keypoints")

@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from cvmatch.core.checks import as_finite
 from cvmatch.core.errors import error
-from cvmatch.core.files import read_image
 from cvmatch.core.images import as_bytes, as_grey
-from cvmatch.evaluation.geometry import project
+from cvmatch.geometry.homographies import project
+from cvmatch.io.images import read_image
 
 
 class Warped(NamedTuple):

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.files import IMAGE_SUFFIXES, StrPath, as_path
+from cvmatch.core.files import StrPath, as_path
 from cvmatch.evaluation.scenes import Change, Scene, Warped, read_grey
-from cvmatch.evaluation.text import read_numbers
+from cvmatch.io.images import IMAGE_SUFFIXES
+from cvmatch.io.numbers import read_numbers
 
 _IMAGE = re.compile(r"(?:img)?([1-9][0-9]*)", re.IGNORECASE)
 _HOMOGRAPHY = re.compile(r"H(?:1to|_1_)([2-9]|[1-9][0-9]+)p?(?:\.txt)?", re.IGNORECASE)

@@ -13,7 +13,8 @@ import numpy as np
 
 from cvmatch.core.checks import as_float, as_int
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, read_bytes, read_image, read_text
+from cvmatch.core.files import StrPath, as_path, read_bytes, read_text
+from cvmatch.io.images import read_image
 from cvmatch.stereo.views import as_views, shrink
 
 _SUFFIXES = (".png", ".ppm", ".pgm", ".pfm")

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from cvmatch.core.checks import as_choice, as_int
-from cvmatch.core.files import StrPath, list_images
+from cvmatch.core.files import StrPath
 from cvmatch.evaluation.scenes import Change, Scene, Warped, read_grey
+from cvmatch.io.images import list_images
 
 NOISE = 2.0  # grey levels; without it, unchanged pixels would match exactly
 _WAVES = 3

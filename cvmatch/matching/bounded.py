@@ -16,10 +16,10 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from cvmatch.core.buffers import load_row, scratch
-from cvmatch.core.dots import BYTE_TOP
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.simd import Vec, absolute, convert, load, maximum, minimum, select, splat, store, total
+from cvmatch.kernels.buffers import load_row, scratch
+from cvmatch.kernels.dots import BYTE_TOP
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.simd import Vec, absolute, convert, load, maximum, minimum, select, splat, store, total
 from cvmatch.matching.selection import FARTHEST, columns_within, distance_of, first_ceiling, forbid, offer
 from cvmatch.matching.tiles import ABSOLUTE, GROUP, PANEL, PRODUCTS, fill_group, panel_width
 
@@ -41,7 +41,7 @@ def _floats(rows: np.ndarray, row: int, column: int) -> Vec:
 
 @helper
 def _add_size(norm: int, sums: Vec, gaps: Vec) -> Vec:
-    # Not fused, so that every processor, and accel/norms.py, rounds alike.
+    # Not fused, so that every processor, and gpu/norms.py, rounds alike.
     return sums + (absolute(gaps) if norm == L1 else gaps * gaps)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cvmatch.accel.devices import as_device
 from cvmatch.core.algorithm import Setting
 from cvmatch.core.arrays import Array
 from cvmatch.core.checks import as_flag
 from cvmatch.core.errors import error
+from cvmatch.gpu.devices import as_device
 from cvmatch.matching.arguments import plain_rows
 from cvmatch.matching.exact import BIT_NORMS, VALUE_NORMS, exact_index
 from cvmatch.matching.frontend import DescriptorMatcher
@@ -56,7 +56,7 @@ class BFMatcher(DescriptorMatcher):
         return exact_index(rows, self._norm or cv2.NORM_L2)
 
     def _learn_tensor(self, rows: Any) -> Index:
-        from cvmatch.accel.norms import TABLES
+        from cvmatch.gpu.norms import TABLES
         from cvmatch.matching.device import DeviceIndex
 
         return DeviceIndex(TABLES[self._norm or cv2.NORM_L2](rows))

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cvmatch.accel.search import Table, as_keys, measure_pairs, nearest, pick, unpack
-from cvmatch.accel.tensors import upload, without_autocast
 from cvmatch.core.arrays import on_host
+from cvmatch.gpu.search import Table, as_keys, measure_pairs, nearest, pick, unpack
+from cvmatch.gpu.tensors import upload, without_autocast
 from cvmatch.matching.search import Found, Index, Request
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from cvmatch.core.objects import Fields
+from cvmatch.kernels.objects import Fields
 from cvmatch.matching.store import Store
 
 Matches = tuple[cv2.DMatch, ...]

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cvmatch.core.threads import parallel_ranges
+from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.matching import bounded, hamming
 from cvmatch.matching.search import Found, Index, Pairs, Request
 from cvmatch.matching.selection import NO_MASK, drain, empty_heaps, padded

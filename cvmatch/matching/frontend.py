@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvmatch.accel.devices import Placed, check_placed
 from cvmatch.core.arrays import Array, copied, like, namespace, on_host
 from cvmatch.core.checks import as_array, as_flag, as_float, as_int
 from cvmatch.core.errors import error
-from cvmatch.core.threads import lock_of
+from cvmatch.core.locks import lock_of
+from cvmatch.gpu.devices import Placed, check_placed
 from cvmatch.matching.arguments import (
     STORED,
     as_images,

@@ -8,8 +8,8 @@ import numpy as np
 
 from cvmatch.core.checks import as_array, as_finite
 from cvmatch.core.errors import error
-from cvmatch.core.jit import kernel
-from cvmatch.core.simd import LANES, bitmask, fma, load, lowest_bit
+from cvmatch.kernels.jit import kernel
+from cvmatch.kernels.simd import LANES, bitmask, fma, load, lowest_bit
 from cvmatch.matching.search import Pairs
 from cvmatch.matching.selection import NO_MASK
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cvmatch.core.buffers import load_row, scratch
-from cvmatch.core.jit import kernel
-from cvmatch.core.simd import popcount, splat, total
+from cvmatch.kernels.buffers import load_row, scratch
+from cvmatch.kernels.jit import kernel
+from cvmatch.kernels.simd import popcount, splat, total
 from cvmatch.matching import nibbles, tiles
 from cvmatch.matching.selection import collect_row
 from cvmatch.matching.tiles import GROUP, PANEL, differing, panel_width

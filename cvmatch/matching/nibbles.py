@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from cvmatch.core.buffers import scratch
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.simd import Vec, call_llvm, convert, has_feature, load, reinterpret, splat, store
+from cvmatch.kernels.buffers import scratch
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.simd import Vec, call_llvm, convert, has_feature, load, reinterpret, splat, store
 from cvmatch.matching.tiles import COUNTS_WORDS, GROUP
 
 IS_QUICKEST = has_feature("avx2") and not COUNTS_WORDS

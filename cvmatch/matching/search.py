@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvmatch.core.arrays import Array, is_tensor, like, namespace
-from cvmatch.core.threads import parallel_ranges
+from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.matching.selection import (
     NO_MASK,
     claim_columns,

@@ -8,8 +8,8 @@ import struct
 
 import numpy as np
 
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.simd import (
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.simd import (
     LANES,
     bitmask,
     convert,

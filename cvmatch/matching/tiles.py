@@ -6,10 +6,10 @@ no distance needs a sum across lanes.
 
 import numpy as np
 
-from cvmatch.core.buffers import aligned_words
-from cvmatch.core.dots import dot_bytes
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.simd import (
+from cvmatch.kernels.buffers import aligned_words
+from cvmatch.kernels.dots import dot_bytes
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.simd import (
     LANES,
     Vec,
     convert,

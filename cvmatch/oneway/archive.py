@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
+from cvmatch.alignment.references import PICTURE, References
 from cvmatch.core.errors import error
 from cvmatch.core.files import MODELS, StrPath, load_arrays, save_arrays
 from cvmatch.oneway.basis import Basis
-from cvmatch.oneway.references import PICTURE, References
 from cvmatch.patches.keypoints import COLUMNS
 
 _KIND, _VERSION = "one-way base", 1

@@ -11,8 +11,9 @@ import numpy as np
 from cvmatch.core.algorithm import Algorithm, Setting
 from cvmatch.core.checks import as_int
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, list_images
-from cvmatch.core.threads import lock_of
+from cvmatch.core.files import StrPath, as_path
+from cvmatch.core.locks import lock_of
+from cvmatch.io.images import list_images
 from cvmatch.matching.search import Found, Request
 from cvmatch.matching.store import Store
 from cvmatch.oneway import archive, legacy

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from cvmatch.core import simd
 from cvmatch.core.arrays import Array, namespace, type_name
-from cvmatch.core.buffers import load_row
 from cvmatch.core.errors import error
-from cvmatch.core.jit import kernel
-from cvmatch.core.products import RightFactor
-from cvmatch.core.scale_space import patch_grid
+from cvmatch.geometry.scale_space import patch_grid
+from cvmatch.kernels import simd
+from cvmatch.kernels.buffers import load_row
+from cvmatch.kernels.jit import kernel
+from cvmatch.kernels.products import RightFactor
 from cvmatch.oneway.poses import QUERY_SIDE, SIDE, make_poses, mean_warp, scatter
 
 COMPONENTS = 127  # with its tag, a row is 128 floats

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from cvmatch.accel.search import TILE, Estimate, Formula, Table, padded
-from cvmatch.accel.tensors import constant, products, square_root, upload, without_autocast
 from cvmatch.core.arrays import joined, on_host
+from cvmatch.gpu.search import TILE, Estimate, Formula, Table, padded
+from cvmatch.gpu.tensors import constant, products, square_root, upload, without_autocast
 from cvmatch.matching.device import DeviceIndex
 from cvmatch.oneway.basis import COMPARED, ROW_TOP, TINY, Basis
 from cvmatch.oneway.search import SCALE

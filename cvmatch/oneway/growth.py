@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvmatch.core.buffers import scratch
-from cvmatch.core.jit import kernel, routine
-from cvmatch.core.threads import parallel_ranges
-from cvmatch.oneway.rectify import SCORE, SPREAD, STEP, Images, rectify
+from cvmatch.alignment.rectify import SCORE, SPREAD, STEP, Images, rectify
+from cvmatch.kernels.buffers import scratch
+from cvmatch.kernels.jit import kernel, routine
+from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.patches.pyramid import HEIGHT, WIDTH
 
 _MIN_SCORE = 0.7  # NCC
@@ -38,13 +38,6 @@ class Region(NamedTuple):
             self.trains[member] == train
             and math.dist(self.poses[member, :2, 2], pose[:2, 2]) < self.quality[member, STEP]
         )
-
-
-def refine(images: Images, trains: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """Rectify `poses` in place, on all threads, and return their quality."""
-    quality = np.empty((len(trains), 3))
-    parallel_ranges(lambda a, b: rectify(images, trains[a:b], poses[a:b], quality[a:b]), len(trains), grain=24)
-    return quality
 
 
 def grow_region(images: Images, train: int, pose: np.ndarray, quality: np.ndarray, proof: float) -> Region | None:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from cvmatch.alignment.references import References
 from cvmatch.core.errors import error
-from cvmatch.core.files import read_image
-from cvmatch.core.threads import parallel_map
+from cvmatch.io.images import read_image
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.matching.search import Query
 from cvmatch.matching.store import Store
 from cvmatch.oneway.basis import Basis, second_moments
 from cvmatch.oneway.poses import SIDE, WINDOW
-from cvmatch.oneway.references import References
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import as_keypoints
 from cvmatch.patches.sampler import describe_patches, sample_patches

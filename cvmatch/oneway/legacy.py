@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, list_images, read_text
+from cvmatch.core.files import StrPath, as_path, read_text
 from cvmatch.core.storage import read_storage
+from cvmatch.io.images import list_images
 from cvmatch.oneway.poses import SIDE
 
 _SPECTRUM = -1.5  # 2.4 stored no eigenvalues; those of natural patches fall with about this power of their rank

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from cvmatch.accel.devices import as_device
 from cvmatch.core.algorithm import Setting
 from cvmatch.core.arrays import Array, is_tensor, on_host
 from cvmatch.core.checks import is_sequence
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath
+from cvmatch.gpu.devices import as_device
 from cvmatch.matching.frontend import DescriptorMatcher, Matches
 from cvmatch.matching.search import Index, Request
 from cvmatch.matching.store import Store

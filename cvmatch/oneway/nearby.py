@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvmatch.core.jit import kernel
+from cvmatch.kernels.jit import kernel
 
 
 class Nearby:

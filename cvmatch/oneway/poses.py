@@ -6,8 +6,8 @@ removed scale and rotation, so poses need only cover tilt.
 
 import numpy as np
 
-from cvmatch.core.rotations import rotations
-from cvmatch.core.scale_space import patch_grid
+from cvmatch.geometry.rotations import rotations
+from cvmatch.geometry.scale_space import patch_grid
 
 SIDE = 32  # of a reference patch; a query is compared on the middle half of it
 QUERY_SIDE = SIDE // 2

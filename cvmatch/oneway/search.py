@@ -5,13 +5,13 @@ Unit vectors are rounded to 7 bits, which every processor multiplies exactly and
 
 import numpy as np
 
-from cvmatch.core import simd
-from cvmatch.core.buffers import aligned_words, scratch
-from cvmatch.core.dots import dot_bytes
-from cvmatch.core.jit import kernel
-from cvmatch.core.products import COLUMNS, ROWS
-from cvmatch.core.simd import LANES
-from cvmatch.core.threads import parallel_map
+from cvmatch.kernels import simd
+from cvmatch.kernels.buffers import aligned_words, scratch
+from cvmatch.kernels.dots import dot_bytes
+from cvmatch.kernels.jit import kernel
+from cvmatch.kernels.products import COLUMNS, ROWS
+from cvmatch.kernels.simd import LANES
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.matching.search import Index
 from cvmatch.oneway.basis import COMPARED, Basis
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvmatch.oneway.growth import Region, grow_region, refine
+from cvmatch.alignment.rectify import SCORE, SPREAD, STEP, Images, refine
+from cvmatch.alignment.references import References
+from cvmatch.oneway.growth import Region, grow_region
 from cvmatch.oneway.nearby import Nearby
-from cvmatch.oneway.rectify import SCORE, SPREAD, STEP, Images
-from cvmatch.oneway.references import References
 from cvmatch.patches.pyramid import Pyramid
 
 REACH = 7.99  # pixels from a refined match to its query keypoint; a hair under 8, for rounding

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from cvmatch.core import simd
 from cvmatch.core.images import WIDEN
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.scale_space import BASE_SIGMA, LEVELS, PLANES, SIGMAS
-from cvmatch.core.threads import parallel_map
+from cvmatch.geometry.scale_space import BASE_SIGMA, LEVELS, PLANES, SIGMAS
+from cvmatch.kernels import simd
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.patches.keypoints import ANGLE, COLUMNS, LEVEL, RESPONSE, SIZE, X, Y
 from cvmatch.patches.pyramid import BAND_PIXELS, HEIGHT, SPAN, START, STRIDE, WIDTH, Pyramid, band_rows, read_floats
 

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cvmatch.accel.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, layout, pixel_count
-from cvmatch.accel.replay import Replay, may_record
-from cvmatch.accel.sampler import as_levels, build_pixels, empty_places, sample
-from cvmatch.accel.tensors import upload, without_autocast
 from cvmatch.core.arrays import Array, is_tensor, joined
 from cvmatch.core.images import WIDEN, white_gain
-from cvmatch.core.jit import kernel
-from cvmatch.core.scale_space import PLANES, patch_grid
+from cvmatch.geometry.scale_space import PLANES, patch_grid
+from cvmatch.gpu.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, layout, pixel_count
+from cvmatch.gpu.replay import Replay, may_record
+from cvmatch.gpu.sampler import as_levels, build_pixels, empty_places, sample
+from cvmatch.gpu.tensors import upload, without_autocast
+from cvmatch.kernels.jit import kernel
 from cvmatch.patches.sampler import FLAT_DEVIATION, longest_stretch, plane_for
 
 _PASS_PIXELS = 1 << 24  # of the images whose pyramids exist together

@@ -7,12 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cvmatch.accel.devices import Placed, as_device, check_placed
 from cvmatch.core.algorithm import Setting
 from cvmatch.core.arrays import Array, is_tensor, like, on_host
 from cvmatch.core.checks import as_finite, as_flag, as_int, is_sequence
 from cvmatch.core.errors import error
 from cvmatch.core.images import as_mask
+from cvmatch.gpu.devices import Placed, as_device, check_placed
 from cvmatch.patches.detector import find_peaks
 from cvmatch.patches.foreign import ForeignDetector, size_factor, to_frames
 from cvmatch.patches.keypoints import ANGLE, COLUMNS, KeyPoints, as_keypoints, copy_keypoints, to_keypoints, to_table

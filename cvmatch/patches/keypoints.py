@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.objects import Fields
+from cvmatch.kernels.objects import Fields
 
 COLUMNS = 6
 X, Y, SIZE, ANGLE, RESPONSE, LEVEL = range(COLUMNS)  # LEVEL is cv2's `octave`

@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from cvmatch.core.products import RightFactor
-from cvmatch.core.scale_space import patch_grid
-from cvmatch.core.threads import parallel_ranges
+from cvmatch.geometry.scale_space import patch_grid
+from cvmatch.kernels.products import RightFactor
+from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.patches.sampler import sample_patches
 

@@ -1,4 +1,4 @@
-"""The Gaussian pyramid that both the detector and the sampler read; core/scale_space.py gives its geometry."""
+"""The Gaussian pyramid that both the detector and the sampler read; geometry/scale_space.py gives its geometry."""
 
 import weakref
 from collections import deque
@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvmatch.core import simd
 from cvmatch.core.images import white_gain
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.scale_space import LEVELS, PLANES, blur_taps, octave_shapes
-from cvmatch.core.threads import parallel_ranges
+from cvmatch.geometry.scale_space import LEVELS, PLANES, blur_taps, octave_shapes
+from cvmatch.kernels import simd
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.threads import parallel_ranges
 
 START, WIDTH, HEIGHT, STRIDE, OCTAVE = range(5)  # the columns of Pyramid.planes
 SPAN = 2 * simd.LANES

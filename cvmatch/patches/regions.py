@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cvmatch.core.rotations import rotations
+from cvmatch.geometry.rotations import rotations
 from cvmatch.patches.keypoints import COLUMNS, RESPONSE, SIZE
 from cvmatch.patches.orientation import estimate_angles
 from cvmatch.patches.selection import select

@@ -10,12 +10,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from cvmatch.core import simd
 from cvmatch.core.images import WIDEN
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.scale_space import BASE_SIGMA, LEVELS, PLANES, SOFTNESS, patch_grid
-from cvmatch.core.simd import LANES
-from cvmatch.core.threads import parallel_map
+from cvmatch.geometry.scale_space import BASE_SIGMA, LEVELS, PLANES, SOFTNESS, patch_grid
+from cvmatch.kernels import simd
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.simd import LANES
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.patches.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, Pyramid
 
 FLAT_DEVIATION = 0.05  # grey levels added to a patch's deviation, so that a flat patch standardises to zeros

@@ -5,9 +5,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cvmatch.core.borrow import borrowed
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.threads import parallel_map
+from cvmatch.kernels.borrow import borrowed
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.stereo.energy import LEFT, RIGHT, overlap
 
 UNSEEN = 255  # the cost of looking outside the other view; real costs are lower

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvmatch.core.borrow import borrowed
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.threads import parallel_ranges
+from cvmatch.kernels.borrow import borrowed
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.threads import parallel_ranges
 
 LEFT, RIGHT = 0, 1  # views
 ACROSS, DOWN = 0, 1  # the edges from a pixel to its next neighbours

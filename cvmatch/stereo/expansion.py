@@ -9,9 +9,9 @@ from itertools import count
 
 import numpy as np
 
-from cvmatch.core.borrow import borrowed
-from cvmatch.core.jit import helper, kernel
-from cvmatch.core.threads import parallel_map
+from cvmatch.kernels.borrow import borrowed
+from cvmatch.kernels.jit import helper, kernel
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.stereo.energy import (
     ACROSS,
     DOWN,

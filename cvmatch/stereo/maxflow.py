@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvmatch.core.borrow import borrowed
-from cvmatch.core.jit import helper, kernel
+from cvmatch.kernels.borrow import borrowed
+from cvmatch.kernels.jit import helper, kernel
 
 # Indices are unsigned, which spares every access Numba's test for a negative one.
 END = 2**32 - 1  # of a list

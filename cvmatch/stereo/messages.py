@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvmatch.core import simd
-from cvmatch.core.borrow import borrowed
-from cvmatch.core.jit import helper, kernel, routine
-from cvmatch.core.threads import parallel_map
+from cvmatch.kernels import simd
+from cvmatch.kernels.borrow import borrowed
+from cvmatch.kernels.jit import helper, kernel, routine
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.stereo.energy import (
     ACROSS,
     DOWN,

@@ -7,7 +7,7 @@ all, which is what a wrong match costs. Rewards and smoothness both scale with t
 import cv2
 import numpy as np
 
-from cvmatch.core.jit import kernel
+from cvmatch.kernels.jit import kernel
 from cvmatch.stereo.costs import UNSEEN, contrast, matching_costs
 from cvmatch.stereo.energy import ACROSS, DOWN, Energy
 

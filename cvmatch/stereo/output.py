@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, write_image
+from cvmatch.core.files import StrPath, as_path
+from cvmatch.io.images import write_image
 from cvmatch.stereo.matcher import DISP_SCALE
 
 _PNG_SCALE = 256  # KITTI's

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from cvmatch.core.borrow import borrowed
-from cvmatch.core.jit import kernel
-from cvmatch.core.threads import parallel_ranges
+from cvmatch.kernels.borrow import borrowed
+from cvmatch.kernels.jit import kernel
+from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.stereo.energy import Energy, reward_of
 
 _OFFSETS = np.array([(dx, dy) for dy in range(3) for dx in range(-2, 3) if (dy, dx) > (0, 0)])  # half of 5 x 5

@@ -1,1 +1,1 @@
-"""Following a flat target through video."""
+"""Following targets and points through video."""

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from cvmatch.core.images import as_bytes, as_image
-from cvmatch.tracking.geometry import outline, transform, zoom
-from cvmatch.tracking.pose import Camera
-from cvmatch.tracking.sources import Shot, Source
-from cvmatch.tracking.tracker import PlanarTracker
+from cvmatch.geometry.camera import Camera
+from cvmatch.geometry.homographies import project, zoom
+from cvmatch.geometry.polygons import outline
+from cvmatch.io.video import Shot, Source
 
 _SIDE = 0.6  # of the frame's height: the picture's long side, seen from the front
 _SHUTTER = 0.4  # of the time between frames
@@ -59,7 +59,7 @@ class DemoClip(Source):
 
     def quad(self, number: float) -> np.ndarray:
         """Where the picture's corners truly are."""
-        return transform(outline(self.picture.shape), self._homography(number))
+        return project(outline(self.picture.shape), self._homography(number))
 
     def render(self, number: int) -> np.ndarray:
         blur = np.abs(self.quad(number + _SHUTTER / 2) - self.quad(number - _SHUTTER / 2)).max()
@@ -86,17 +86,6 @@ class DemoClip(Source):
         height, width = self.picture.shape[:2]
         centred = zoom(_SIDE * self.size[1] / max(height, width), (width - 1) / 2, (height - 1) / 2)
         return self.camera.matrix @ np.c_[rotation[:, :2], position] @ centred
-
-
-def warm_up() -> None:
-    """Compile, or load from Numba's cache, everything that tracking runs."""
-    dots = np.zeros((120, 160), np.uint8)
-    for x, y, radius in (40, 30, 5), (120, 30, 5), (40, 90, 5), (120, 90, 5), (80, 60, 14):
-        cv2.circle(dots, (x, y), radius, (255,), -1)
-    for picture in dots, cv2.pyrDown(_cover()):
-        tracker = PlanarTracker()
-        tracker.setTarget(picture)
-        tracker.update(picture)
 
 
 def _colour(image: np.ndarray) -> np.ndarray:

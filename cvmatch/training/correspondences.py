@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cvmatch.core.jit import kernel
+from cvmatch.kernels.jit import kernel
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.pyramid import build_pyramid
 from cvmatch.training.pairs import PairSet, cut_patches, gather

@@ -7,10 +7,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
-from cvmatch.accel.architecture import OUTPUTS
-from cvmatch.accel.model_file import INPUT, ModelFile, doc_string, seal
-from cvmatch.accel.networks import CNNNetwork, Network
 from cvmatch.core.errors import error
+from cvmatch.nets.architecture import OUTPUTS
+from cvmatch.nets.model_file import INPUT, ModelFile, doc_string, seal
+from cvmatch.nets.networks import CNNNetwork, Network
 
 _OPSET, _IR_VERSION = 17, 8
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, softplus
 
-from cvmatch.accel.architecture import BITS
+from cvmatch.nets.architecture import BITS
 from cvmatch.training.batches import Batch
 from cvmatch.training.modulation import Modulation
 from cvmatch.training.recipe import Recipe, Training

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from cvmatch.core.errors import error
-from cvmatch.core.threads import getNumThreads, parallel_map
+from cvmatch.kernels.threads import getNumThreads, parallel_map
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.patches.sampler import sample_patches
 

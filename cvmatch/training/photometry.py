@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from cvmatch.core.files import StrPath, read_image
+from cvmatch.core.files import StrPath
 from cvmatch.core.images import as_bytes, as_grey
+from cvmatch.io.images import read_image
 
 LONGEST_SIDE = 800  # larger photographs are shrunk to what a camera in a tracking system gives
 

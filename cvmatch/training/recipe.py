@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from cvmatch.accel.architecture import LEADING, Architecture
 from cvmatch.core.errors import error
 from cvmatch.core.files import MODELS, StrPath, read_text
 from cvmatch.core.records import choice, flag, number, parse, section, whole
+from cvmatch.nets.architecture import LEADING, Architecture
 
 _SUFFIX = ".recipe.yaml"
 

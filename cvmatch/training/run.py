@@ -9,10 +9,10 @@ import yaml
 from tqdm import tqdm
 
 from cvmatch import __version__
-from cvmatch.accel.devices import torch_device
 from cvmatch.core.checks import as_float
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath, as_path, replacing, write_bytes
+from cvmatch.gpu.devices import torch_device
 from cvmatch.training.checkpoint import load_checkpoint, save_checkpoint
 from cvmatch.training.recipe import Recipe
 from cvmatch.training.sources import Source

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cvmatch.core.rotations import rotations
+from cvmatch.geometry.rotations import rotations
 from cvmatch.training.photometry import degrade, smooth_noise
 from cvmatch.training.recipe import Scenes
 

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, list_images
+from cvmatch.core.files import StrPath, as_path
 from cvmatch.evaluation.brown import read_brown
+from cvmatch.io.images import list_images
 from cvmatch.training.correspondences import scene_pairs
 from cvmatch.training.pairs import FEWEST_PAIRS, PairSet, stretch
 from cvmatch.training.recipe import Recipe, Scenes

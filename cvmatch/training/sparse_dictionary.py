@@ -6,10 +6,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from tqdm import tqdm
 
-from cvmatch.accel.sparse_model import SparseShape
-from cvmatch.core.scale_space import patch_grid
-from cvmatch.core.threads import parallel_map
-from cvmatch.descriptors.sparse_runtime import Encoder, Product, unit_rows
+from cvmatch.descriptors.sparse.model import SparseShape
+from cvmatch.descriptors.sparse.runtime import Encoder, Product, unit_rows
+from cvmatch.geometry.scale_space import patch_grid
+from cvmatch.kernels.threads import parallel_map
 from cvmatch.training.sparse_recipe import Dictionary
 
 _WHITENING_SAMPLES = 50_000

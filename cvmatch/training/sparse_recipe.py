@@ -4,8 +4,8 @@
 
 from dataclasses import dataclass
 
-from cvmatch.accel.sparse_model import SparseShape
 from cvmatch.core.records import choice, number, section, whole
+from cvmatch.descriptors.sparse.model import SparseShape
 from cvmatch.training.recipe import Recipe
 
 

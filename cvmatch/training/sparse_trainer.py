@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from cvmatch.accel.sparse_model import SparseModel
-from cvmatch.accel.sparse_network import SparseNetwork
-from cvmatch.descriptors.sparse_runtime import Encoder, encoder_of, judge_of
+from cvmatch.descriptors.sparse.model import SparseModel
+from cvmatch.descriptors.sparse.network import SparseNetwork
+from cvmatch.descriptors.sparse.runtime import Encoder, encoder_of, judge_of
 from cvmatch.training.batches import Batch, Batches
 from cvmatch.training.losses import ranking_loss, squared_distances
 from cvmatch.training.optimiser import Muon

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cvmatch.core.rotations import rotations
+from cvmatch.geometry.rotations import rotations
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.pyramid import build_pyramid
 from cvmatch.training.pairs import PairSet, cut_patches, gather

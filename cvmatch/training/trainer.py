@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cvmatch.accel.networks import build_network
+from cvmatch.nets.networks import build_network
 from cvmatch.training.batches import Batches
 from cvmatch.training.export import export
 from cvmatch.training.losses import build_objective

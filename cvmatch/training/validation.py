@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from cvmatch.accel.model_file import ModelFile
-from cvmatch.core.threads import parallel_map
-from cvmatch.descriptors.deepcd_search import fuse
-from cvmatch.descriptors.runtime import run_model
+from cvmatch.descriptors.deepcd.search import fuse
 from cvmatch.evaluation.metrics import error_at_recall
+from cvmatch.kernels.threads import parallel_map
+from cvmatch.nets.model_file import ModelFile
+from cvmatch.nets.runtime import run_model
 from cvmatch.training.batches import standardise
 from cvmatch.training.pairs import PairSet
 

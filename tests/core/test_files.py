@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import cvmatch
-from cvmatch.core.files import list_images, load_arrays, read_image, replacing, save_arrays, write_image
+from cvmatch.core.files import load_arrays, replacing, save_arrays
 from cvmatch.core.storage import read_storage
+from cvmatch.io.images import list_images, read_image, write_image
 
 
 def test_images_round_trip_under_any_name(tmp_path, grey):

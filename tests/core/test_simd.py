@@ -2,8 +2,8 @@ import numba
 import numpy as np
 import pytest
 
-from cvmatch.core import simd
-from cvmatch.core.jit import helper
+from cvmatch.kernels import simd
+from cvmatch.kernels.jit import helper
 
 rng = np.random.default_rng(0)
 

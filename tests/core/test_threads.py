@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvmatch
-from cvmatch.core.products import RightFactor
-from cvmatch.core.threads import parallel_map, parallel_ranges
+from cvmatch.kernels.products import RightFactor
+from cvmatch.kernels.threads import parallel_map, parallel_ranges
 
 
 @given(count=st.integers(0, 500), grain=st.integers(1, 70), workers=st.integers(0, 5))

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvmatch
-from cvmatch.descriptors.deepcd import REAL
-from cvmatch.evaluation.geometry import project
+from cvmatch.descriptors.deepcd.features import REAL
+from cvmatch.geometry.homographies import project
 
 MODES = ["real", "binary"]
 

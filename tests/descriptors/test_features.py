@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 import cvmatch
-from cvmatch.accel import model_file
 from cvmatch.core.files import MODELS
-from cvmatch.evaluation.geometry import project
+from cvmatch.geometry.homographies import project
+from cvmatch.nets import model_file
 
 FEATURES = {
     "fast": lambda **options: cvmatch.CNN.create(500, **options),

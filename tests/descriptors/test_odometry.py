@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cvmatch.core.files import write_image
+from cvmatch.io.images import write_image
 
 pytest.importorskip("matplotlib")
 CAMERA = np.array([[400.0, 0, 240], [0, 400, 180], [0, 0, 1]])

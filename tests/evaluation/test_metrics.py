@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 import cvmatch
-from cvmatch.evaluation import geometry, metrics, tables
+from cvmatch.evaluation import metrics, overlap, tables
+from cvmatch.geometry import homographies
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -43,9 +44,7 @@ def test_overlap_agrees_with_counting_points(seed):
     frames = random_frames(np.random.default_rng(seed), 2, 1.5)
     points = np.stack(np.meshgrid(*[np.linspace(-2.5, 4, 500)] * 2)).reshape(2, -1)
     a, b = (np.hypot(*np.linalg.inv(frame[:, :2]) @ (points - frame[:, 2:])) <= 1 for frame in frames)
-    assert geometry.ellipse_overlap(frames[:1], frames[1:])[0] == pytest.approx(
-        (a & b).sum() / (a | b).sum(), abs=0.005
-    )
+    assert overlap.ellipse_overlap(frames[:1], frames[1:])[0] == pytest.approx((a & b).sum() / (a | b).sum(), abs=0.005)
 
 
 @given(seeds)
@@ -53,22 +52,24 @@ def test_pruning_loses_no_overlapping_pair(seed):
     rng = np.random.default_rng(seed)
     first, second = random_frames(rng, 40, 3), random_frames(rng, 50, 3)
     everyone = np.indices((40, 50)).reshape(2, -1).T
-    overlaps = geometry.ellipse_overlap(first[everyone[:, 0]], second[everyone[:, 1]])
-    found = np.isin(np.arange(2000), geometry.overlapping_pairs(first, second, 0.6) @ (50, 1))
+    overlaps = overlap.ellipse_overlap(first[everyone[:, 0]], second[everyone[:, 1]])
+    found = np.isin(np.arange(2000), overlap.overlapping_pairs(first, second, 0.6) @ (50, 1))
     assert found[overlaps > 0.605].all() and not found[overlaps <= 0.6].any()
 
 
 def test_frames_go_through_an_affine_map_exactly():
     frames, matrix = random_frames(np.random.default_rng(0), 5, 100), np.array([[2, 0.5, 3], [-1, 1, 9], [0, 0, 1]])
     expected = matrix[:2, :2] @ frames + matrix[:2, 2:] * (0, 0, 1)
-    np.testing.assert_allclose(geometry.map_frames(frames, lambda points: geometry.project(points, matrix)), expected)
+    np.testing.assert_allclose(
+        overlap.map_frames(frames, lambda points: homographies.project(points, matrix)), expected
+    )
 
 
 def test_corner_error():
     shifted = np.array([[1, 0, 3], [0, 1, 4], [0, 0, 1.0]])
-    assert geometry.corner_error(shifted, np.eye(3), (10, 20)) == 5
-    assert geometry.corner_error(None, np.eye(3), (10, 20)) == np.inf
-    assert geometry.corner_error(np.zeros((3, 3)), np.eye(3), (10, 20)) == np.inf
+    assert homographies.corner_error(shifted, np.eye(3), (10, 20)) == 5
+    assert homographies.corner_error(None, np.eye(3), (10, 20)) == np.inf
+    assert homographies.corner_error(np.zeros((3, 3)), np.eye(3), (10, 20)) == np.inf
 
 
 def test_tables_keep_text_as_text_and_gaps_as_gaps(tmp_path):

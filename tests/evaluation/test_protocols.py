@@ -9,7 +9,7 @@ import cvmatch
 from cvmatch import evaluation
 from cvmatch.cli.main import main
 from cvmatch.core import errors
-from cvmatch.evaluation.baselines import Pixels
+from cvmatch.descriptors.baselines import Pixels
 from cvmatch.evaluation.describing import describe_patches
 
 

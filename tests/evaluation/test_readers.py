@@ -7,7 +7,7 @@ import pytest
 
 import cvmatch
 from cvmatch import evaluation
-from cvmatch.evaluation.geometry import inside
+from cvmatch.evaluation.overlap import inside
 from cvmatch.evaluation.synthetic import FAMILIES
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import cvmatch
-from cvmatch.core.scale_space import patch_grid
+from cvmatch.geometry.scale_space import patch_grid
 from cvmatch.oneway import poses
 from cvmatch.oneway.archive import shipped_basis
 from cvmatch.oneway.basis import unit

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from cvmatch.cli.main import main
-from cvmatch.core.files import read_image, write_image
+from cvmatch.io.images import read_image, write_image
 
 BOX_OUTLINE = [[118, 161], [284, 175], [267, 298], [89, 272]]
 

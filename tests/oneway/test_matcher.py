@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvmatch
-from cvmatch.evaluation.geometry import project
-from cvmatch.evaluation.pair import pose_arrays
+from cvmatch.finding.pair import pose_arrays
+from cvmatch.geometry.homographies import project
 from cvmatch.oneway.archive import shipped_basis
 from cvmatch.oneway.search import SCALE
 

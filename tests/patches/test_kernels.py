@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from cvmatch.core.scale_space import LEVELS, PLANES, blur_taps, patch_grid
+from cvmatch.geometry.scale_space import LEVELS, PLANES, blur_taps, patch_grid
 from cvmatch.patches.detector import find_peaks
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import RESPONSE

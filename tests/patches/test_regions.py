@@ -3,7 +3,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvmatch.evaluation.geometry import map_frames, overlapping_pairs, project
+from cvmatch.evaluation.overlap import map_frames, overlapping_pairs
+from cvmatch.geometry.homographies import project
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.regions import fit_ellipses
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.decomposition import sparse_encode
 from sklearn.linear_model import ElasticNet
 
-from cvmatch.descriptors.sparse_coder import TOLERANCE, Coder
-from cvmatch.descriptors.sparse_runtime import Product, unit_rows
+from cvmatch.descriptors.sparse.coder import TOLERANCE, Coder
+from cvmatch.descriptors.sparse.runtime import Product, unit_rows
 
 
 def problem(seed, atoms, length, signals):

@@ -9,11 +9,11 @@ import yaml
 
 import cvmatch
 from cvmatch import evaluation
-from cvmatch.accel.sparse_model import KIND, VERSION, SparseShape
-from cvmatch.accel.sparse_network import SparseNetwork
 from cvmatch.core.files import MODELS, load_arrays, save_arrays
-from cvmatch.descriptors.sparse_runtime import find_sparse_model
-from cvmatch.evaluation.geometry import project
+from cvmatch.descriptors.sparse.model import KIND, VERSION, SparseShape
+from cvmatch.descriptors.sparse.network import SparseNetwork
+from cvmatch.descriptors.sparse.runtime import find_sparse_model
+from cvmatch.geometry.homographies import project
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import yaml
 from click.testing import CliRunner
 
 import cvmatch
-from cvmatch.accel.sparse_model import SparseShape
 from cvmatch.cli.main import main
-from cvmatch.descriptors.sparse_runtime import Encoder
+from cvmatch.descriptors.sparse.model import SparseShape
+from cvmatch.descriptors.sparse.runtime import Encoder
 from cvmatch.training.recipe import read_recipe
 from cvmatch.training.run import train
 from cvmatch.training.sparse_dictionary import Codes, learn_atoms, learn_whitening

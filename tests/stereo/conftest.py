@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cvmatch.core.files import read_image
+from cvmatch.io.images import read_image
 from cvmatch.stereo.views import shrink
 
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from cvmatch import StereoMRF
 from cvmatch.cli.main import main
-from cvmatch.core.files import write_image
+from cvmatch.io.images import write_image
 from cvmatch.stereo.output import write_disparity
 
 

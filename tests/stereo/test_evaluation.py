@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 import cvmatch
 from cvmatch.cli.main import main
-from cvmatch.core.files import write_image
 from cvmatch.evaluation.stereo_protocol import fill_gaps, grade, near_edges
 from cvmatch.evaluation.stereo_scenes import StereoScene, read_stereo_scenes, visibility
+from cvmatch.io.images import write_image
 
 
 def write_scene(folder, pair, names="left.png right.png truth.png", scale=4, **texts):

@@ -14,9 +14,9 @@ from click.testing import CliRunner
 
 import cvmatch
 from cvmatch.cli.main import main
+from cvmatch.cli.recording import writing_video
+from cvmatch.io.video import open_source
 from cvmatch.tracking.demo import DemoClip
-from cvmatch.tracking.recording import writing_video
-from cvmatch.tracking.sources import open_source
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 
 import cvmatch
 from cvmatch.tracking.demo import DemoClip
-from cvmatch.tracking.target import MAX_VIEWS
+from cvmatch.tracking.planar.target import MAX_VIEWS
 from tests.tracking.scenes import Scene, chessboard, dots, miss
 
 LOST = False, (0, 0, 0, 0)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvmatch
-from cvmatch.tracking import search
+from cvmatch.tracking.planar import search
 from tests.tracking.scenes import Scene, miss
 
 

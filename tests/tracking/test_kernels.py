@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvmatch.tracking import cells
-from cvmatch.tracking.geometry import area, clip, is_plausible, outline, rectangle, stretches, transform, zoom
-from cvmatch.tracking.spots import match_spots
+from cvmatch.geometry.homographies import is_plausible, project, stretches, zoom
+from cvmatch.geometry.polygons import area, clip, outline, rectangle
+from cvmatch.tracking.planar import cells
+from cvmatch.tracking.planar.spots import match_spots
 
 EVERYWHERE = rectangle(-9, -9, 999, 999)
 
@@ -45,7 +46,7 @@ def test_a_fit_recovers_a_homography_under_any_exposure(picture, offsets, gain, 
     warp = np.eye(3)
     pixels, facts = cells.cut_cells(picture, corners, warp, *frame.shape[::-1])
     error = cells.fit_warp(pixels, facts, frame, warp, corners, 0.04)
-    assert np.abs(transform(corners, warp) - moved).max() < 0.15
+    assert np.abs(project(corners, warp) - moved).max() < 0.15
     assert 0 < error < 0.2
     assert np.median(facts[:, cells.SCORE]) > 0.9
 
@@ -68,7 +69,7 @@ def test_clipping_keeps_the_area_inside(x, y, width, height, angle):
 @given(st.lists(st.floats(-0.4, 0.4), min_size=8, max_size=8))
 def test_stretches_are_the_singular_values_of_the_jacobian(changes):
     homography, point = np.eye(3) + np.append(changes, 0).reshape(3, 3), np.array([0.3, 0.2])
-    jacobian = (transform(point + 1e-6 * np.eye(2), homography) - transform(point[None], homography)) / 1e-6
+    jacobian = (project(point + 1e-6 * np.eye(2), homography) - project(point[None], homography)) / 1e-6
     assert np.abs(stretches(homography, point))[::-1] == pytest.approx(np.linalg.svd(jacobian)[1], abs=1e-4)
 
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvmatch
-from cvmatch.tracking.pose import Camera, solve_pose
+from cvmatch.geometry.camera import Camera
+from cvmatch.tracking.planar.pose import solve_pose
 from tests.tracking.scenes import CAMERA, rotation_of
 
 SIZE = np.array([0.2, 0.15])

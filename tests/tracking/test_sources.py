@@ -15,9 +15,9 @@ from click.testing import CliRunner
 import cvmatch
 from cvmatch.cli import track
 from cvmatch.cli.main import main
-from cvmatch.tracking import sources
-from cvmatch.tracking.recording import writing_video
-from cvmatch.tracking.sources import LiveSource, open_source
+from cvmatch.cli.recording import writing_video
+from cvmatch.io import video as sources
+from cvmatch.io.video import LiveSource, open_source
 
 
 class StandIn:

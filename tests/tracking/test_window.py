@@ -14,10 +14,10 @@ import cv2
 import numpy as np
 import pytest
 
+from cvmatch.cli.recording import writing_video
+from cvmatch.cli.window import can_open_window
+from cvmatch.io.drawing import AMBER, GREEN
 from cvmatch.tracking.demo import DemoClip
-from cvmatch.tracking.overlay import AMBER, GREEN
-from cvmatch.tracking.recording import writing_video
-from cvmatch.tracking.window import can_open_window
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "webcam_tracking.py"
 WIDTH, HEIGHT = 800, 600

@@ -1,6 +1,6 @@
 import pytest
 
-from cvmatch.core.files import write_image
+from cvmatch.io.images import write_image
 
 TINY = """\
 network:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvmatch.core.files import list_images
+from cvmatch.io.images import list_images
 from cvmatch.training import scenes
 from cvmatch.training.correspondences import _likest, scene_pairs
 from cvmatch.training.recipe import Scenes, Surrogates

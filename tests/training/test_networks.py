@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 torch = pytest.importorskip("torch")
 
 import cvmatch
-from cvmatch.accel.architecture import Architecture, Layer
-from cvmatch.accel.model_file import ModelFile
-from cvmatch.accel.networks import build_network, load_network
 from cvmatch.core.files import MODELS
-from cvmatch.descriptors.runtime import run_model
+from cvmatch.nets.architecture import Architecture, Layer
+from cvmatch.nets.model_file import ModelFile
+from cvmatch.nets.networks import build_network, load_network
+from cvmatch.nets.runtime import run_model
 from cvmatch.training.batches import Batches
 from cvmatch.training.export import export
 from cvmatch.training.losses import ranking_loss

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 import cvmatch
-from cvmatch.accel.model_file import ModelFile
 from cvmatch.core.files import MODELS
+from cvmatch.nets.model_file import ModelFile
 from cvmatch.training.recipe import read_recipe
 
 

@@ -1,1 +1,0 @@
-"""The torch code that training and GPU inference share. Only the modules that need torch import it."""

@@ -1,0 +1,1 @@
+"""Aligning patches of two images to a fraction of a pixel."""

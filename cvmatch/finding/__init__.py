@@ -1,0 +1,1 @@
+"""Finding a flat picture in a scene."""

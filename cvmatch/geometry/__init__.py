@@ -1,0 +1,1 @@
+"""Homographies, polygons, cameras and the scale space."""

@@ -1,0 +1,1 @@
+"""The torch back end. Importing this package, or its `devices`, does not import torch."""

@@ -1,0 +1,1 @@
+"""Images, video, calibrations and other tools' files, and drawing."""

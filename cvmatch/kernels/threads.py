@@ -1,0 +1,111 @@
+"""One pool of threads for every kernel.
+
+Numba's own `parallel=True` aborts under user threads with one backend and after a fork with another, so kernels
+release the GIL and run here. The caller always works too, which makes nested and concurrent calls safe.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from cvmatch.core.checks import as_int
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+MAX_THREADS = 1024
+_CHUNKS_PER_THREAD = 2  # lets the others take over from a thread that wakes late
+
+
+class _Job(Generic[Item, Result]):
+    def __init__(self, task: Callable[[Item], Result], items: Sequence[Item]) -> None:
+        self.task = task
+        self.waiting = list(enumerate(items))[::-1]
+        self.outcomes: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
+
+    def work(self) -> None:
+        while True:
+            try:
+                position, item = self.waiting.pop()
+            except IndexError:
+                return
+            try:
+                self.outcomes.put((position, self.task(item)))
+            except BaseException as failure:
+                self.waiting.clear()
+                self.outcomes.put(failure)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.jobs: SimpleQueue[_Job] = SimpleQueue()
+        self.workers = 0
+        self.growing = threading.Lock()
+
+    def offer(self, job: _Job, helpers: int) -> None:
+        with self.growing:
+            while self.workers < helpers:
+                threading.Thread(target=self._serve, name="cvmatch", daemon=True).start()
+                self.workers += 1
+        for _ in range(helpers):
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get().work()
+
+
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _forget_threads() -> None:
+    global _pool
+    _pool = _Pool()
+
+
+_pool = _Pool()
+_thread_count = _available_cores()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
+def setNumThreads(nthreads: int) -> None:
+    """Limit the threads of one call. As in OpenCV, 0 or 1 turns threading off and a negative number resets it."""
+    global _thread_count
+    nthreads = as_int(nthreads, "nthreads", -MAX_THREADS, MAX_THREADS)
+    _thread_count = _available_cores() if nthreads < 0 else max(nthreads, 1)
+
+
+def getNumThreads() -> int:
+    return _thread_count
+
+
+def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`[task(item) for item in items]`, on all threads. Tasks must not wait for each other."""
+    helpers = min(_thread_count, len(items)) - 1
+    if helpers <= 0:
+        return [task(item) for item in items]
+    job = _Job(task, items)
+    _pool.offer(job, helpers)
+    job.work()
+    results = {}
+    for _ in items:
+        outcome = job.outcomes.get()
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results[outcome[0]] = outcome[1]
+    if not job.outcomes.empty() and isinstance(outcome := job.outcomes.get(), BaseException):
+        raise outcome  # Ctrl-C, just as the last result was handed in
+    return [results[position] for position in range(len(items))]
+
+
+def parallel_ranges(task: Callable[[int, int], Result], count: int, grain: int = 1) -> list[Result]:
+    """`task(start, stop)` over ranges that cover `count` items, in order. Starts are multiples of `grain`.
+
+    Waking a thread costs some 50 microseconds, so a grain should be at least that much work.
+    """
+    chunks = 1 if _thread_count == 1 else _CHUNKS_PER_THREAD * _thread_count
+    size = grain * max(1, -(-count // (grain * chunks)))
+    return parallel_map(lambda start: task(start, min(start + size, count)), range(0, count, size))

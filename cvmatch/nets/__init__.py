@@ -1,0 +1,1 @@
+"""Patch networks: their architectures, model files and runners."""

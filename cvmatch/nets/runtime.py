@@ -1,0 +1,45 @@
+"""Model files run by onnxruntime."""
+
+import os
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cvmatch.core.errors import error
+from cvmatch.core.files import MODELS
+from cvmatch.nets.model_file import INPUT, ModelFile
+
+
+def find_model(model: Any, kind: str, shipped: Collection[str]) -> ModelFile:
+    """One of the shipped models by name, or a file."""
+    if isinstance(model, str) and model in shipped:
+        return _shipped(model, kind)
+    if not isinstance(model, str | os.PathLike) or not os.path.exists(model):  # noqa: PTH110 (it never raises)
+        names = ", ".join(map(repr, shipped))
+        raise error(f"model must be {names} or a file from `cvmatch train {kind}`, and {model!r} is neither")
+    return ModelFile.read(model, kind)
+
+
+def run_model(model: ModelFile, patches: np.ndarray) -> list[np.ndarray]:
+    """The network's outputs for N x side x side standardised patches, on the calling thread."""
+    return _session(model, os.getpid()).run(None, {INPUT: patches[:, None]})
+
+
+@lru_cache
+def _shipped(name: str, kind: str) -> ModelFile:
+    return ModelFile.read(MODELS / f"{name}.onnx", kind)
+
+
+@lru_cache(maxsize=16)
+def _session(model: ModelFile, process: int) -> Any:
+    """Each process makes its own: a fork may have copied the parent's while another thread held its locks."""
+    # onnxruntime otherwise stores a device identifier and sends usage reports. Keep this its only import.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # cvmatch's pool runs batches side by side; a second pool would spin against it.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.content, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,1 @@
+"""Following a flat target through video."""

@@ -1,0 +1,50 @@
+"""Where a flat target lies before a camera."""
+
+import math
+
+import cv2
+import numpy as np
+
+from cvmatch.geometry.camera import Camera
+from cvmatch.geometry.polygons import rectangle
+
+_CLEARLY_WORSE = 1.25  # ratio of reprojection errors
+_LEAST_NOISE = 0.05  # pixels
+_SAME = 1e-6  # in likeness: from near, both starts end at one pose
+
+
+def solve_pose(
+    quad: np.ndarray, size: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rotation and translation vectors of a rectangle of `size` that is seen as `quad`.
+
+    A small or distant plane looks the same tilted one way or the other. The tilt nearer to the rotation vector `before`
+    is kept until the other fits better by more than `noise`, in pixels, can explain.
+    """
+    unit = float(size.max())  # the solver's tolerances are absolute
+    points = np.c_[rectangle(0, 0, *size / unit), np.zeros(4)]
+    lens = camera.matrix, camera.distortion
+
+    def refined(rvec: np.ndarray, tvec: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        rvec, tvec = cv2.solvePnPRefineLM(points, quad, *lens, rvec.copy(), tvec.copy())
+        residuals = cv2.projectPoints(points, rvec, tvec, *lens)[0][:, 0] - quad
+        return math.sqrt(np.vdot(residuals, residuals) / 4), rvec.reshape(3, 1), tvec.reshape(3, 1)
+
+    first = refined(*cv2.solvePnP(points, quad, *lens)[1:])
+    better, worse = sorted([first, refined(*_other_tilt(*first[1:], points.mean(axis=0)))], key=lambda pose: pose[0])
+    close = worse[0] < _CLEARLY_WORSE * better[0] + max(noise, _LEAST_NOISE)
+    if before is not None and close and _likeness(worse[1], before) > _likeness(better[1], before) + _SAME:
+        better = worse
+    return better[1], better[2] * unit
+
+
+def _other_tilt(rvec: np.ndarray, tvec: np.ndarray, middle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The plane mirrored in depth about its middle."""
+    rotation = cv2.Rodrigues(rvec)[0]
+    position = rotation @ middle + tvec.ravel()
+    mirrored = (np.eye(3) - 2 * np.outer(position, position) / (position @ position)) @ rotation * (1, 1, -1)
+    return cv2.Rodrigues(mirrored)[0], (position - mirrored @ middle)[:, None]
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.vdot(cv2.Rodrigues(first)[0], cv2.Rodrigues(second)[0]))
