@@ -6,6 +6,7 @@ from cvmatch.descriptors.deepcd.features import DeepCD
 from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
 from cvmatch.descriptors.sparse.features import SparseCode
 from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
+from cvmatch.geometry.camera import Camera
 from cvmatch.kernels.threads import getNumThreads, setNumThreads
 from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.matching.stitching import computeImageFeatures
@@ -19,6 +20,7 @@ from cvmatch.warming import warmup
 __version__ = "0.1.0"
 
 BFMatcher_create = BFMatcher.create
+Camera_create = Camera.create
 CNN_create = CNN.create
 DeepCD_create = DeepCD.create
 DeepCDMatcher_create = DeepCDMatcher.create
@@ -35,6 +37,8 @@ __all__ = [
     "BFMatcher",
     "BFMatcher_create",
     "CNN_create",
+    "Camera",
+    "Camera_create",
     "DeepCD",
     "DeepCDMatcher",
     "DeepCDMatcher_create",

@@ -55,8 +55,9 @@ class Odometry:
         if len(keypoints) < FEWEST_POINTS:  # a blank frame; the next may match the keyframe again
             self.losses += 1
             return pose
-        points = cv2.KeyPoint.convert(keypoints)[:, None].astype(np.float64)
-        points = cv2.undistortPoints(points, camera.matrix, camera.distortion, P=camera.matrix)[:, 0]
+        points = camera.undistortPoints(keypoints)
+        seen = np.isfinite(points[:, 0])
+        points, rows = points[seen], rows[seen]
         frame = Keyframe(points, rows, np.full(len(points), np.nan), pose)
         self.keyframe = frame if last is None else self.step(last, frame, camera.matrix)
         return self.keyframe.pose
@@ -95,15 +96,7 @@ def open_frames(source: Path) -> tuple[Iterable[np.ndarray], str]:
 
 
 def read_camera(path: Path, name: str) -> Camera:
-    if path.suffix.lower() != ".txt":
-        return Camera.read(path)
-    if ":" not in (text := read_text(path)):
-        return Camera.of(read_numbers(path, "a 3 x 3 camera matrix"), None)
-    try:
-        entries = dict(line.split(":", 1) for line in text.splitlines() if line.strip())
-        return Camera.of(np.array(entries[name].split(), float).reshape(3, 4)[:, :3], None)
-    except (KeyError, ValueError):
-        raise cvmatch.error(f"{path} must have a line `{name}:` with a 3 x 4 projection matrix") from None
+    return Camera.read(path, name if path.suffix == ".txt" and f"{name}:" in read_text(path) else None)
 
 
 def read_truth(path: Path) -> np.ndarray:

@@ -81,7 +81,7 @@ class Session:
             row = [shot.number, round(shot.seconds, 4), number, quad is not None, round(tracker.getTrackingScore(), 3)]
             if quad is not None:
                 row += quad.round(3).ravel().tolist()
-            if camera and (pose := tracker.getPose(camera.matrix, camera.distortion, self.size)):
+            if camera and (pose := tracker.getPose(camera, size=self.size)):
                 row += np.ravel(pose).round(6).tolist()
             rows.append(row)
         return rows

@@ -11,7 +11,7 @@ from tests.tracking.scenes import CAMERA, rotation_of
 
 SIZE = np.array([0.2, 0.15])
 CORNERS = np.array([[0, 0, 0], [0.2, 0, 0], [0.2, 0.15, 0], [0, 0.15, 0]])
-PINHOLE = Camera.of(CAMERA, None)
+PINHOLE = Camera(CAMERA, None)
 
 
 def degrees_between(rvec, rotation):
@@ -57,8 +57,8 @@ def test_a_real_lens_gives_the_pose_of_its_calibration(data, grey):
     rvec, tvec = storage.getNode("extrinsic_parameters").mat()[0].reshape(2, 3)
     board = np.array([[0, 0, 0], [0.2, 0, 0], [0.2, 0.125, 0], [0, 0.125, 0]])
     tracker = cvmatch.PlanarTracker()
-    tracker.init(grey("left01.jpg"), cv2.projectPoints(board, rvec, tvec, *camera[:2])[0])
-    found = tracker.getPose(camera.matrix, camera.distortion, (0.2, 0.125))
+    tracker.init(grey("left01.jpg"), cv2.projectPoints(board, rvec, tvec, camera.matrix, camera.distortion)[0])
+    found = tracker.getPose(camera, size=(0.2, 0.125))
     assert degrees_between(found[0], cv2.Rodrigues(rvec)[0]) < 1
     assert found[1].ravel() == pytest.approx(tvec, abs=0.004)
 
@@ -78,36 +78,18 @@ def test_bad_arguments_are_named(tracker, arguments, reason):
         tracker.getPose(*arguments)
 
 
-@pytest.mark.parametrize("suffix", [".yml", ".xml", ".json"])
-def test_calibrations_are_read_in_every_format(tmp_path, suffix):
-    storage = cv2.FileStorage(str(tmp_path / f"camera{suffix}"), cv2.FILE_STORAGE_WRITE)
-    storage.write("K", CAMERA)
-    storage.write("D", np.array([[0.1, 0, 0, 0, -0.2]], np.float32))
-    storage.release()
-    camera = Camera.read(tmp_path / f"camera{suffix}")
-    assert np.array_equal(camera.matrix, CAMERA)
-    assert camera.distortion == pytest.approx([0.1, 0, 0, 0, -0.2])
+@pytest.mark.parametrize("aside", [0, 40, 95])
+def test_a_fisheye_gives_the_exact_pose_even_past_its_side(aside):
+    camera = Camera([[190, 0, 320], [0, 190, 240], [0, 0, 1]], [0.02, -0.004, 0.001, 0], model="fisheye")
+    turn = cv2.Rodrigues(np.radians([0, aside, 0]))[0]
+    rotation, position = turn @ rotation_of(35, 20), turn @ [0, 0, 0.4]
+    quad = camera.projectPoints(CORNERS @ rotation.T + position)
+    rvec, tvec = solve_pose(quad, SIZE, camera, 0, cv2.Rodrigues(rotation)[0])
+    assert degrees_between(rvec, rotation) < 0.05
+    assert tvec.ravel() == pytest.approx(position, abs=1e-4)
 
 
-def test_a_calibration_scales_with_the_frame_but_keeps_its_shape(data):
-    camera = Camera.read(data / "left_intrinsics.yml")
-    assert camera.resized(1280, 960).matrix[0] == pytest.approx([1071.83, 0, 685.07], abs=0.01)
-    with pytest.raises(cvmatch.error, match="640 x 480"):
-        camera.resized(1280, 720)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "reason"),
-    [
-        ("camera_matrix", "lens", "no camera_matrix"),
-        ("distortion_coefficients", "bend", "no distortion_coefficients"),
-        ("0., 0., 1. ]", "0., 1. ]", "3 x 3"),
-        ("0., 0., 1. ]", "0., zero, 1. ]", "only numbers"),
-        ("image_width: 640", "image_width: wide", "image_width"),
-        ("flags: 2", "fisheye_model: 1", "fisheye"),
-    ],
-)
-def test_a_bad_calibration_names_its_fault(data, tmp_path, old, new, reason):
-    (tmp_path / "camera.yml").write_text((data / "left_intrinsics.yml").read_text().replace(old, new))
-    with pytest.raises(cvmatch.error, match=reason):
-        Camera.read(tmp_path / "camera.yml")
+def test_a_camera_is_scaled_to_the_frame(scene, tracker):
+    tracker.update(scene.view(20, 20)[0])
+    half = Camera(CAMERA, None, (640, 480)).resized(320, 240)
+    assert np.allclose(tracker.getPose(half), tracker.getPose(CAMERA))

@@ -19,12 +19,11 @@ def draw_target(
         return
     draw_paths(image, [quad[[0, 1, 2, 3, 0]]], GREEN)
     camera, (width, height) = camera or Camera.guess(*image.shape[1::-1]), size or tracker.getSize()
-    pose = tracker.getPose(camera.matrix, camera.distortion, (width, height))
-    assert pose is not None
+    if (pose := tracker.getPose(camera, size=(width, height))) is None:
+        return
     rotation, position, half = cv2.Rodrigues(pose[0])[0], pose[1].ravel(), min(width, height) / 4
     base = rectangle(-half, -half, half, half) + np.array([width, height]) / 2
     top = -2 * half * np.sign(rotation[:, 2] @ position)  # on the side that faces the camera
     cube = np.c_[np.vstack([base, base]), np.repeat([0, top], 4)]
-    if (cube @ rotation[2] + position[2]).min() > 0:
-        corners = cv2.projectPoints(cube, *pose, camera.matrix, camera.distortion)[0][:, 0]
+    if np.isfinite(corners := camera.projectPoints(cube, *pose)).all():
         draw_paths(image, [corners[path] for path in _CUBE_PATHS], AMBER)

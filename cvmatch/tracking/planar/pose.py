@@ -21,6 +21,8 @@ def solve_pose(
     A small or distant plane looks the same tilted one way or the other. The tilt nearer to the rotation vector `before`
     is kept until the other fits better by more than `noise`, in pixels, can explain.
     """
+    if camera.model == "fisheye":
+        return _through_fisheye(quad, size, camera, noise, before)
     unit = float(size.max())  # the solver's tolerances are absolute
     points = np.c_[rectangle(0, 0, *size / unit), np.zeros(4)]
     lens = camera.matrix, camera.distortion
@@ -36,6 +38,19 @@ def solve_pose(
     if before is not None and close and _likeness(worse[1], before) > _likeness(better[1], before) + _SAME:
         better = worse
     return better[1], better[2] * unit
+
+
+def _through_fisheye(
+    quad: np.ndarray, size: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solved in a pinhole camera that is turned to face the target, which may lie over 90 degrees from the axis."""
+    rays, pinhole = camera.unprojectPoints(quad), Camera(camera.matrix)
+    ahead = rays.sum(axis=0)
+    axis = np.cross(ahead, (0, 0, 1))
+    turn = cv2.Rodrigues(axis * math.atan2(np.linalg.norm(axis), ahead[2]) / (np.linalg.norm(axis) or 1))[0]
+    before = None if before is None else cv2.Rodrigues(turn @ cv2.Rodrigues(before)[0])[0]
+    rvec, tvec = solve_pose(pinhole.projectPoints(rays @ turn.T), size, pinhole, noise, before)
+    return cv2.Rodrigues(turn.T @ cv2.Rodrigues(rvec)[0])[0], turn.T @ tvec
 
 
 def _other_tilt(rvec: np.ndarray, tvec: np.ndarray, middle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

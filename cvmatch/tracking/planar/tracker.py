@@ -84,12 +84,18 @@ class PlanarTracker(Algorithm):
         """(rvec, tvec) as from cv2.solvePnP; None while the target is lost.
 
         The corners are taken to be (0, 0, 0), (w, 0, 0), (w, h, 0) and (0, h, 0) for `size` = (w, h), by default
-        `getSize()`.
+        `getSize()`. A `Camera`, pinhole or fisheye, may stand for `cameraMatrix` and `distCoeffs`; it is scaled to the
+        last frame. There is no pose either while a corner lies outside a fisheye's circle of view.
         """
-        camera = Camera.of(cameraMatrix, distCoeffs)
+        if isinstance(cameraMatrix, Camera) and distCoeffs is not None:
+            raise error("distCoeffs must be None with a Camera, which has its own; give the target's size as size=")
+        camera = cameraMatrix if isinstance(cameraMatrix, Camera) else Camera(cameraMatrix, distCoeffs)
         if size is not None and not ((size := as_finite(size, "size", (2,))) > 0).all():
             raise error(f"size must be the target's width and height, both above 0, not {size.tolist()}")
         if (quad := self.getQuad()) is None or self._fit is None:
+            return None
+        camera = camera.resized(self._shape[1], self._shape[0]) if self._shape else camera
+        if camera.model == "fisheye" and np.isnan(camera.unprojectPoints(quad)).any():
             return None
         size = np.array(self.getSize()) if size is None else size
         with opencv_failing_as(_NO_POSE), np.errstate(all="ignore"):
