@@ -1,5 +1,6 @@
 """Real-time features, matchers, planar tracking and stereo behind OpenCV's interfaces."""
 
+from cvmatch import io
 from cvmatch.core.errors import error
 from cvmatch.descriptors.cnn import CNN
 from cvmatch.descriptors.deepcd.features import DeepCD
@@ -62,6 +63,7 @@ __all__ = [
     "computeImageFeatures",
     "error",
     "getNumThreads",
+    "io",
     "setNumThreads",
     "warmup",
 ]

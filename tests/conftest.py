@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -29,3 +30,20 @@ def threads():
     """`cvmatch.setNumThreads`, undone after the test."""
     yield cvmatch.setNumThreads
     cvmatch.setNumThreads(-1)
+
+
+@pytest.fixture
+def file_limit():
+    """A block in which no file can grow past a size, which stands in for a full disk."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limited(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited

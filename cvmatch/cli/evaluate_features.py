@@ -8,7 +8,7 @@ import click
 import cv2
 
 from cvmatch import evaluation
-from cvmatch.cli.options import device_option
+from cvmatch.cli.options import device_option, stacked
 from cvmatch.cli.reporting import finish_report, prepare_report, report_options
 from cvmatch.descriptors.baselines import Pixels
 from cvmatch.evaluation.synthetic import FAMILIES
@@ -23,16 +23,7 @@ _DETECTORS: dict[str, Callable[[int], Any]] = {
 }
 
 
-def _options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-_common = _options(
+_common = stacked(
     click.argument("folder", type=click.Path(path_type=Path)),
     click.option(
         "-m",
@@ -47,7 +38,7 @@ _common = _options(
     device_option,
     report_options,
 )
-_on_images = _options(
+_on_images = stacked(
     click.option("--nfeatures", type=click.IntRange(1, 100_000), default=1000, help="Keypoints in each image."),
     click.option(
         "--detector",
@@ -87,7 +78,7 @@ def photos(folder: Path, families: tuple[str, ...], count: int, max_side: int, s
 def patches(
     folder: Path,
     methods: tuple[str, ...],
-    output: Path,
+    output: Path | None,
     plots: bool,
     progress: bool,
     pairs: Path | None,
@@ -96,7 +87,7 @@ def patches(
     seed: int,
 ) -> None:
     """Judge patch pairs, in the UBC layout or cut from sequences."""
-    chosen = _prepare(methods, output, plots, device)
+    chosen, output = _create(methods, device), prepare_report(output, plots)
     if pairs or any(folder.glob("[pP]*0000.*")) or any(folder.glob("[iI][nN][fF][oO].[tT][xX][tT]")):
         data = evaluation.read_brown_pairs(folder, pairs)
     else:
@@ -107,24 +98,21 @@ def patches(
 def _evaluate_images(
     scenes: list[evaluation.Scene],
     methods: tuple[str, ...],
-    output: Path,
+    output: Path | None,
     plots: bool,
     nfeatures: int,
     detector: str,
     device: str,
     **options: Any,
 ) -> None:
-    chosen, shared = _prepare(methods, output, plots, device, nfeatures), _DETECTORS[detector](nfeatures)
+    chosen, shared = _create(methods, device, nfeatures), _DETECTORS[detector](nfeatures)
+    output = prepare_report(output, plots)
     finish_report(
         evaluation.evaluate_images(scenes, chosen, nfeatures=nfeatures, detector=shared, **options), output, plots
     )
 
 
-def _prepare(
-    names: tuple[str, ...], output: Path, plots: bool, device: str, nfeatures: int = 1000
-) -> list[evaluation.Method]:
+def _create(names: tuple[str, ...], device: str, nfeatures: int = 1000) -> list[evaluation.Method]:
     # A file's name may hold a comma.
     listed = [name.strip() for given in names for name in given.split(",", given.partition(":")[0].count(","))]
-    methods = [evaluation.create_method(name, nfeatures, device) for name in listed]
-    prepare_report(output, plots)
-    return methods
+    return [evaluation.create_method(name, nfeatures, device) for name in listed]

@@ -16,9 +16,9 @@ from cvmatch.evaluation.stereo_scenes import read_stereo_scenes
 @click.option("--max-width", type=click.IntRange(16), default=750, help="Shrink wider pairs by a whole factor.")
 @report_options
 def stereo(
-    folder: Path, iterations: int, cycles: int, max_width: int, output: Path, plots: bool, progress: bool
+    folder: Path, iterations: int, cycles: int, max_width: int, output: Path | None, plots: bool, progress: bool
 ) -> None:
     """Compare the stereo solvers on Middlebury's pairs, or your own."""
     scenes = read_stereo_scenes(folder, max_width)
-    prepare_report(output, plots)
+    output = prepare_report(output, plots)
     finish_report(evaluate_stereo(scenes, iterations, cycles, progress), output, plots)

@@ -2,35 +2,36 @@
 
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
 
 import click
 
+from cvmatch.cli.options import stacked, unused_names
 from cvmatch.core.errors import error
 from cvmatch.evaluation.reports import Report, require_plots
 
+report_options = stacked(
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The folder for JSON, CSV and plots. By default a new one: results, or else results_2 and so on.",
+    ),
+    click.option("--plots/--no-plots", default=True, help="Plots need the [evaluate] extra."),
+    click.option("--progress/--no-progress", default=True),
+)
 
-def report_options(command: Any) -> Any:
-    """Adds `output`, `plots` and `progress`."""
-    folder = click.Path(file_okay=False, path_type=Path)
-    for option in (
-        click.option("--progress/--no-progress", default=True),
-        click.option("--plots/--no-plots", default=True, help="Plots need the [evaluate] extra."),
-        click.option("-o", "--output", type=folder, default="results", help="The folder for JSON, CSV and plots."),
-    ):
-        command = option(command)
-    return command
 
-
-def prepare_report(output: Path, plots: bool) -> None:
-    """Whatever would stop the report from being made stops the run before it starts."""
+def prepare_report(output: Path | None, plots: bool) -> Path:
+    """The report's folder. Whatever would stop the report from being made stops the run before it starts."""
     if plots:
         require_plots()
+    folder = output or unused_names(Path("results"))[0]
     try:
-        output.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=output).close()
+        folder.mkdir(parents=True, exist_ok=output is not None)
+        TemporaryFile(dir=folder).close()
     except OSError as cause:
-        raise error(f"cannot write to {output}: {cause.strerror}") from None
+        raise error(f"cannot write to {folder}: {cause.strerror}") from None
+    return folder
 
 
 def finish_report(report: Report, output: Path, plots: bool) -> None:

@@ -1,72 +1,76 @@
-"""One run over a source: track, draw, show and record."""
+"""What `cvmatch track` does with each frame."""
 
-import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 
-from cvmatch.cli.window import Window
+from cvmatch.cli.playback import Follower
+from cvmatch.cli.window import KEYS, Window
 from cvmatch.core.errors import error
 from cvmatch.geometry.camera import Camera
-from cvmatch.io.drawing import GREEN, RED, WHITE, draw_label
+from cvmatch.io.drawing import GREEN, RED, WHITE, draw_label, to_canvas
 from cvmatch.io.video import Shot
 from cvmatch.tracking.planar.overlay import draw_target
 from cvmatch.tracking.planar.tracker import PlanarTracker
 
 COLUMNS = "frame", "seconds", "target", "ok", "score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"
 POSE_COLUMNS = "rx", "ry", "rz", "tx", "ty", "tz"
-_RECENT = 15  # frames that the shown rates are taken over
 
 
-@dataclass
-class Session:
-    trackers: list[PlanarTracker]
-    calibration: Camera | None = None
-    size: tuple[float, float] | None = None
-    frames: int = 0
-    found: int = 0  # frames that showed a target
-    busy: float = 0.0  # seconds spent tracking
-    _recent: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=_RECENT))  # (when, busy)
+class Session(Follower):
+    """Follows the targets of `trackers`, those in `regions` of the first frame, and those that the user selects."""
+
+    keys = KEYS
+
+    def __init__(
+        self,
+        trackers: list[PlanarTracker],
+        regions: Sequence[np.ndarray] = (),
+        calibration: Camera | None = None,
+        size: tuple[float, float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.trackers, self.regions, self.calibration, self.size = trackers, regions, calibration, size
+        self.needs_a_good_start = bool(regions)
+        self.found = 0  # frames that showed a target
+
+    def start(self, image: np.ndarray) -> None:
+        self._camera(image)  # refuses a calibration that does not suit the frames
+        for region in self.regions:
+            self.select(image, region)
 
     def track(self, image: np.ndarray) -> None:
-        start = time.perf_counter()
-        results = PlanarTracker.updateAll(self.trackers, image)
-        self.frames, self.busy = self.frames + 1, self.busy + time.perf_counter() - start
-        self.found += any(ok for ok, _ in results)
-        self._recent.append((start, self.busy))
+        self.found += any(ok for ok, _ in PlanarTracker.updateAll(self.trackers, image))
 
     def select(self, image: np.ndarray, roi: object) -> None:
         tracker = PlanarTracker()
         tracker.init(image, roi)
         self.trackers.append(tracker)
 
-    def interact(self, window: Window, image: np.ndarray, wait: bool, stopped: Callable[[], bool]) -> None:
-        """Show a frame until the user lets it go. With `wait`, it also stays for as long as there is no target."""
-        while True:
-            if window.show(self.annotated(image)) == "r":
-                self.trackers.clear()
-            if box := window.selection():
-                try:
-                    self.select(image, box)
-                except error as cause:
-                    window.tell(str(cause).replace("roi", "the box"))
-            if window.closed or stopped() or not (window.holding or (wait and not self.trackers)):
-                return
+    def react(self, window: Window, key: str, image: np.ndarray) -> None:
+        if key == "r":
+            self.trackers.clear()
+        if box := window.selection():
+            try:
+                self.select(image, box)
+            except error as cause:
+                window.tell(str(cause).replace("roi", "the box"))
+
+    def is_waiting(self) -> bool:
+        return not self.trackers
+
+    def summary(self) -> str:
+        return f"Found the target in {self.found} of {self.frames} frames"
 
     def annotated(self, image: np.ndarray) -> np.ndarray:
-        image = image.copy()
+        image = to_canvas(image)
         for tracker in self.trackers:
             draw_target(image, tracker, self._camera(image), self.size)
         seen = sum(tracker.getQuad() is not None for tracker in self.trackers)
         state, colour = ("tracking", GREEN) if seen else ("lost", RED) if self.trackers else ("no target", WHITE)
         if len(self.trackers) > 1:
             state += f" {seen} of {len(self.trackers)}" * bool(seen)
-        if (steps := len(self._recent) - 1) > 0:
-            seconds, busy = np.subtract(self._recent[-1], self._recent[0]) / steps
-            state += f"   {1 / seconds:.0f} fps   tracker {1e3 * busy:.1f} ms"
-        draw_label(image, state, colour)
+        draw_label(image, state + self.rates(), colour)
         return image
 
     @property

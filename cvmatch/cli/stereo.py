@@ -7,7 +7,7 @@ import click
 import cv2
 from tqdm import tqdm
 
-from cvmatch.cli.options import FILE, refuse_overwriting
+from cvmatch.cli.options import FILE, refuse_overwriting, unused_names
 from cvmatch.core.checks import as_utf8
 from cvmatch.core.errors import error
 from cvmatch.io.images import read_image, write_image
@@ -17,13 +17,17 @@ from cvmatch.stereo.search_range import estimate_range
 from cvmatch.stereo.views import as_views, shrink
 
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
+_PICTURE = Path("disparity_colour.png")
 
 
 @click.command()
 @click.argument("left", type=click.Path(path_type=Path))
 @click.argument("right", type=click.Path(path_type=Path))
 @click.option(
-    "-o", "--output", type=FILE, default="disparity_colour.png", help="The picture: red is near, black is occluded."
+    "-o",
+    "--output",
+    type=FILE,
+    help=f"The picture: red is near, black is occluded. By default {_PICTURE}, numbered if that exists.",
 )
 @click.option("-d", "--disparity", type=FILE, help="Also write the numbers, as .pfm or 16-bit .png (pixels x 256).")
 @click.option("-n", "--num-disparities", type=int, help="How many to search. By default the range is estimated.")
@@ -43,7 +47,7 @@ _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 def stereo(
     left: Path,
     right: Path,
-    output: Path,
+    output: Path | None,
     disparity: Path | None,
     num_disparities: int | None,
     min_disparity: int | None,
@@ -69,6 +73,7 @@ def stereo(
         result = matcher.solve(views[0], views[1], lambda done: bar.update(done - bar.n))
     if disparity:
         write_disparity(disparity, result.left, first)
+    output = output or unused_names(_PICTURE)[0]
     write_image(output, colourise(result.left, first))
     bound = "" if result.lowerBound is None else f", lower bound {result.lowerBound:,.0f}"
     click.echo(
@@ -78,8 +83,9 @@ def stereo(
     click.echo(f"Wrote {output}" + (f" and {disparity}" if disparity else ""))
 
 
-def _check_outputs(inputs: list[Path], picture: Path, numbers: Path | None) -> None:
+def _check_outputs(inputs: list[Path], picture: Path | None, numbers: Path | None) -> None:
     """Before a long solve, not after it."""
-    if not cv2.haveImageWriter(as_utf8(f"image{picture.suffix}", "the suffix")) or picture.suffix.lower() == ".pfm":
+    suffix = as_utf8((picture or _PICTURE).suffix, "the suffix")
+    if not cv2.haveImageWriter(f"image{suffix}") or suffix.lower() == ".pfm":
         raise error(f"cannot write a picture to {picture}: end the name with .png or .jpg; --disparity writes numbers")
     refuse_overwriting(inputs, picture, numbers)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from cvmatch.cli.options import FILE
+from cvmatch.cli.options import FILE, unused_names
 from cvmatch.core.errors import error
 from cvmatch.io.images import list_images
 from cvmatch.oneway.base import POSE_COUNT, OneWayDescriptorBase
@@ -14,20 +14,25 @@ from cvmatch.oneway.basis import Basis
 from cvmatch.oneway.learning import patch_moments
 from cvmatch.oneway.search import MAX_POSES
 
+_BASIS = Path("oneway.npz")
+
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=FILE, default="oneway.npz", help="The file to write.")
+@click.option(
+    "-o", "--output", type=FILE, help=f"The file to write. By default {_BASIS}, or a numbered name if that exists."
+)
 @click.option(
     "--poses", type=click.IntRange(1, MAX_POSES), default=POSE_COUNT, help="Coarse poses; search time grows with them."
 )
 @click.option("--overwrite", is_flag=True, help="Replace an existing file.")
-def oneway(folder: Path, output: Path, poses: int, overwrite: bool) -> None:
+def oneway(folder: Path, output: Path | None, poses: int, overwrite: bool) -> None:
     """Learn a one-way basis from the images in FOLDER."""
-    if output.exists() and not overwrite:
+    if output and output.exists() and not overwrite:
         raise error(f"{output} exists; choose another name, or replace it with --overwrite")
     start, paths = time.perf_counter(), list_images(folder)
     with tqdm(paths, desc="patches", unit="image") as progress:
         moments = patch_moments(progress)
+    output = output or (_BASIS if overwrite else unused_names(_BASIS)[0])
     OneWayDescriptorBase._of(Basis.fit(moments, poses)).save(output)
     click.echo(f"Learned {poses} poses from {len(paths)} images in {time.perf_counter() - start:.1f} s; wrote {output}")

@@ -4,15 +4,15 @@ import os
 import subprocess
 import sys
 import time
-from typing import Self
 
 import cv2
 import numpy as np
 
 from cvmatch.geometry.polygons import rectangle
 from cvmatch.io.drawing import WHITE, draw_label, draw_paths
+from cvmatch.io.video import Source
 
-_HELP = "drag: select   r: reset   space: pause   q: quit"
+KEYS = "drag: select   r: reset   space: pause   q: quit"
 _LARGEST = 1280, 900  # of a window when it opens
 _CLICK = 4  # pixels; a shorter drag selects nothing
 _NOTICE_SECONDS = 4
@@ -30,15 +30,21 @@ def can_open_window() -> bool:
 class Window:
     """Handles dragging, and the keys that pause and quit. `rate` is the most frames to show in a second."""
 
-    def __init__(self, title: str = "cvmatch", rate: float = 1000) -> None:
+    def __init__(self, title: str = "cvmatch", rate: float = 1000, keys: str = KEYS) -> None:
         self.closed = self.paused = False
         self._title, self._interval, self._shown = title, 1 / rate, 0.0
         self._drag: list[int] = []  # where it began, and where it is
         self._box: tuple[int, int, int, int] | None = None
         self._shape: tuple[int, ...] = ()
-        self._notice, self._was_visible = (_HELP, 0.0), False
+        self._notice, self._was_visible = (keys, 0.0), False
+        self._keys = keys
 
-    def __enter__(self) -> Self:
+    @classmethod
+    def showing(cls, source: Source, keys: str = KEYS) -> "Window":
+        """A recording plays at its own rate, and a camera at whatever it delivers."""
+        return cls(keys=keys) if source.live else cls(rate=source.rate, keys=keys)
+
+    def __enter__(self) -> "Window":
         cv2.namedWindow(self._title, cv2.WINDOW_NORMAL | cv2.WINDOW_GUI_NORMAL)
         cv2.setMouseCallback(self._title, self._on_mouse)
         return self
@@ -59,7 +65,7 @@ class Window:
             cv2.resizeWindow(self._title, round(scale * width), round(scale * height))
         if self._drag:
             draw_paths(image, [rectangle(*self._drag)[[0, 1, 2, 3, 0]]], WHITE)
-        text = self._notice[0] if time.monotonic() < self._notice[1] else "paused   " * self.paused + _HELP
+        text = self._notice[0] if time.monotonic() < self._notice[1] else "paused   " * self.paused + self._keys
         draw_label(image, text, bottom=True)
         cv2.imshow(self._title, image)
         due = self._shown + max(self._interval, 0.02 * self.holding)

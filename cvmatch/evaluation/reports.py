@@ -13,6 +13,7 @@ from cvmatch.core.errors import require_extra
 from cvmatch.core.files import StrPath, as_path
 from cvmatch.evaluation import plots as drawing
 from cvmatch.evaluation.tables import Row, format_table, write_csv, write_json
+from cvmatch.io.images import REPORT_NAME
 from cvmatch.kernels.threads import getNumThreads
 
 FORMAT_VERSION = 1
@@ -36,7 +37,7 @@ class Report:
         if plots:
             require_plots()
         about = {"version": FORMAT_VERSION, "opencv": cv2.__version__, "threads": getNumThreads()}
-        paths = [root / "results.json", root / "results.csv"]
+        paths = [root / REPORT_NAME, root / "results.csv"]
         write_json(paths[0], about | {"settings": self.settings, **self._details(), "rows": self.rows})
         write_csv(paths[1], self.rows)
         for name, figure in self._figures().items() if plots else ():

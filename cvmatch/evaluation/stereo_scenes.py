@@ -13,8 +13,8 @@ import numpy as np
 
 from cvmatch.core.checks import as_float, as_int
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, read_bytes, read_text
-from cvmatch.io.images import read_image
+from cvmatch.core.files import StrPath, as_path, read_text
+from cvmatch.io.images import decode_image, read_image
 from cvmatch.stereo.views import as_views, shrink
 
 _SUFFIXES = (".png", ".ppm", ".pgm", ".pfm")
@@ -143,14 +143,8 @@ def _read_info(folder: Path) -> dict[str, object]:
 
 def _read_map(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     """The numbers as stored, which `read_image` would rescale."""
-    try:
-        values = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), cv2.IMREAD_ANYDEPTH)
-    except cv2.error as cause:
-        if isinstance(cause, error):
-            raise
-        values = None
-    if values is None:
-        raise error(f"{path.name} is not an image that OpenCV can read, or is cut short")
+    values = decode_image(path, cv2.IMREAD_ANYDEPTH)
+    values = values[..., 0] if values.ndim == 3 else values
     if values.shape != shape:
         raise error(f"{path.name} is {values.shape[1]} x {values.shape[0]} but the views are {shape[1]} x {shape[0]}")
     return values

@@ -60,7 +60,8 @@ class Camera:
     def guess(cls, width: int, height: int) -> "Camera":
         """For frames with no calibration: a webcam's usual 58 degrees across the long side."""
         focal = 0.9 * max(as_int(width, "width", 1), as_int(height, "height", 1))
-        return cls([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]], None, (width, height))
+        matrix = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
+        return cls(matrix, None, (width, height))
 
     @classmethod
     def read(cls, path: StrPath, name: str | None = None, *, model: LensModel | None = None) -> "Camera":

@@ -24,7 +24,7 @@ _MATRIX_KEYS = (
     *("prect", "p", "projectionmatrix"),  # of rectified images, which have no distortion
 )
 _DISTORTION_KEY = re.compile(r"d|coeffs|(lens|camera)?dist(ortion)?(coef+(icient)?s?|param(eter)?s|matrix|vector)?")
-_TERMS = "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4", "taux", "tauy"
+_TERMS: tuple[str, ...] = "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4", "taux", "tauy"
 _VAGUE_MODEL_KEYS = "model", "type"  # these may as well name the product
 _MODEL_KEYS = "distortionmodel", "distortiontype", "cameramodel", "cameratype", "lensmodel", "modeltype"
 _FISHEYE_FLAGS = "fisheyemodel", "fisheye", "isfisheye", "usefisheye"

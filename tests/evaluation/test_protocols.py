@@ -149,3 +149,14 @@ def test_the_commands_fail_in_one_line_and_write_nothing(write_sequence, tmp_pat
         result = run(command, folder, "-m", "orb", "-o", out)
         assert (result.exit_code, result.output) == (1, f"Error: {folder / 'H1to2p'} is missing\n")
     assert not list(out.glob("*"))
+
+
+def test_a_second_run_keeps_the_first_and_does_not_read_its_plots(grey, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cv2.imwrite("box.png", grey("box.png"))
+    for folder in ("results", "results_2"):
+        assert run("photos", ".", "-m", "orb", "--family", "blur").exit_code == 0
+        assert {row["scene"] for row in json.loads((tmp_path / folder / "results.json").read_text())["rows"]} == {
+            "box.png"
+        }
+        assert (tmp_path / folder / "time.png").exists()

@@ -59,3 +59,9 @@ def test_bad_options_write_nothing(stereo, options, message):
     outcome = stereo(options)
     assert outcome.exit_code == 1 and message in outcome.stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_default_picture_replaces_nothing(stereo, tmp_path):
+    (tmp_path / "disparity_colour.png").write_text("mine")
+    assert "Wrote disparity_colour_2.png" in stereo("-n 12").stdout
+    assert (tmp_path / "disparity_colour.png").read_text() == "mine"

@@ -22,7 +22,7 @@ from cvmatch.tracking.demo import DemoClip
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cvmatch.cli.track.can_open_window", lambda: False)
+    monkeypatch.setattr("cvmatch.cli.playback.can_open_window", lambda: False)
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def test_ctrl_c_leaves_a_playable_video_and_a_whole_table():
     )
     with subprocess.Popen([sys.executable, "-c", endless, "track", "--demo", "--no-window"]) as process:
         try:
-            while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".*.csv")):
+            while process.poll() is None and not any(path.stat().st_size > 2000 for path in Path().glob(".*.csv")):
                 time.sleep(0.02)
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 130
@@ -141,3 +141,34 @@ def test_ctrl_c_leaves_a_playable_video_and_a_whole_table():
     assert len(rows) == len(frames("demo_tracked.mp4")) > 10
     assert rows[-1]["y4"] is not None
     assert len(list(Path().iterdir())) == 2
+
+
+def test_default_names_replace_nothing(quads):
+    Path("clip_tracked.csv").write_text("mine")
+    assert "clip_tracked_2.mp4 and clip_tracked_2.csv" in run("clip.avi", "--roi", "200,150,200,150").stdout
+    assert Path("clip_tracked.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("source", ["07", "07/%d.png"])
+def test_frames_may_be_deep_grey_files(scene, source):
+    views = [scene.view(2 * step) for step in range(11)]
+    for step, (frame, _) in enumerate(views):
+        cvmatch.io.writeImage(f"07/{step}.png", frame.astype(np.uint16) * 16)
+    assert "11 of 11 frames" in run(source, "--roi", ",".join(map(str, views[0][1].ravel()))).stdout
+    assert np.abs(corners(table("07_tracked.csv")[-1]) - views[-1][1]).max() < 0.5
+    assert len(frames("07_tracked.mp4")) == 11
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.avi", "out.mkv"])
+@pytest.mark.parametrize("room", [0.5, 0.999])
+def test_a_full_disk_is_an_error_that_keeps_the_old_files(quads, file_limit, monkeypatch, name, room):
+    monkeypatch.setattr("cvmatch.cli.playback.Follower.rates", lambda _: "")  # so that both runs write the same
+    arguments = "clip.avi", "--roi", "200,150,200,150", "-o", name, "--csv", "out.csv"
+    assert run(*arguments).exit_code == 0
+    Path("out.csv").write_text("mine")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    with file_limit(int(room * Path(name).stat().st_size)):
+        result = run(*arguments)
+    assert result.exit_code == 1
+    assert f"cannot write {name}: File too large" in result.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

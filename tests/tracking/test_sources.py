@@ -101,7 +101,7 @@ def test_a_camera_that_changes_size_and_then_dies_leaves_whole_files(scene, data
     with monkeypatch.context() as patch:
         patch.setattr(track.Session, "track", feed)
         patch.setattr(sources, "LiveSource", partial(LiveSource, patience=1))
-        patch.setattr(cv2, "VideoCapture", lambda _: camera)
+        patch.setattr(cv2, "VideoCapture", lambda name, real=cv2.VideoCapture: real(name) if name else camera)
         files = ["-o", str(tmp_path / "out.mp4"), "--csv", str(tmp_path / "out.csv")]
         result = CliRunner().invoke(main, ["track", "0", "--no-window", "--target", str(data / "graf1.png"), *files])
     assert result.exit_code == 1
