@@ -9,10 +9,14 @@ from cvmatch.geometry.scale_space import BASE_SIGMA, LEVELS, PLANES, SIGMAS
 from cvmatch.kernels import simd
 from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.threads import parallel_map
+from cvmatch.patches.borders import off_borders
+from cvmatch.patches.glare import dim_glare
 from cvmatch.patches.keypoints import ANGLE, COLUMNS, LEVEL, RESPONSE, SIZE, X, Y
+from cvmatch.patches.noise import above_noise
 from cvmatch.patches.pyramid import BAND_PIXELS, HEIGHT, SPAN, START, STRIDE, WIDTH, Pyramid, band_rows, read_floats
 
 MIN_CONTRAST = 1.5  # grey levels between a blob and its surroundings
+_LEAST_CONTRAST = 0.1  # below it, the pyramid's rounding makes peaks
 _BORDER = 3  # pixels of an octave; nearer the edge, repeated border pixels make false peaks
 _SADDLE_WEIGHT = 0.1  # saddles repeat less well than blobs, so only strong ones, such as a chessboard's corners, count
 _SIZE_PREFERENCE = 0.25  # larger keypoints survive blur, noise and distance, so they rank higher by this power
@@ -20,8 +24,17 @@ _SIZE_PREFERENCE = 0.25  # larger keypoints survive blur, noise and distance, so
 _GAINS = (16 * (SIGMAS**2 - 0.1) ** 2 / WIDEN**2).astype(np.float32)
 
 
-def find_peaks(pyramid: Pyramid) -> np.ndarray:
-    """Every peak, as a keypoint table without angles."""
+def find_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST) -> np.ndarray:
+    """The scene's peaks of at least `contrast` grey levels, as a keypoint table without angles."""
+    peaks = _all_peaks(pyramid, contrast)
+    peaks = peaks.compress(above_noise(pyramid, peaks) & off_borders(pyramid, peaks), axis=0)
+    peaks[:, RESPONSE] *= peaks[:, SIZE] ** _SIZE_PREFERENCE
+    dim_glare(peaks, pyramid.shape)
+    return peaks
+
+
+def _all_peaks(pyramid: Pyramid, contrast: float) -> np.ndarray:
+    """With their contrast for a response."""
     bands = []
     for octave, (_, width, height, _, _) in enumerate(pyramid.planes[1::PLANES].tolist()):
         if 8 * width * height < BAND_PIXELS:
@@ -29,7 +42,8 @@ def find_peaks(pyramid: Pyramid) -> np.ndarray:
             break
         rows = band_rows(width, height)
         bands += [(octave, octave + 1, top, top + rows) for top in range(0, height, rows)]
-    return np.concatenate(parallel_map(lambda band: _scan(*pyramid, *band).copy(), bands))
+    floor = float(max(contrast, _LEAST_CONTRAST)) ** 2
+    return np.concatenate(parallel_map(lambda band: _scan(pyramid.pixels, pyramid.planes, floor, *band).copy(), bands))
 
 
 @helper
@@ -72,7 +86,9 @@ def _vertex(r: np.ndarray, above: int, here: int, below: int) -> tuple[float, fl
 
 
 @kernel
-def _scan(pixels: np.ndarray, planes: np.ndarray, first: int, last: int, top: int, bottom: int) -> np.ndarray:
+def _scan(
+    pixels: np.ndarray, planes: np.ndarray, floor: float, first: int, last: int, top: int, bottom: int
+) -> np.ndarray:
     """The peaks in rows `top` to `bottom` of these octaves. Only three rows of responses exist at a time."""
     stride = planes[1 + first * PLANES, STRIDE]
     # Peaks cannot touch within a plane. Pages that are never written cost nothing.
@@ -97,7 +113,7 @@ def _scan(pixels: np.ndarray, planes: np.ndarray, first: int, last: int, top: in
                     # Of equal neighbours, the first in reading order is the peak.
                     earlier = simd.maximum(_highest_of_three(responses, above), simd.load(responses, here - 1, SPAN))
                     later = simd.maximum(_highest_of_three(responses, below), simd.load(responses, here + 1, SPAN))
-                    bits = simd.bitmask((centre > earlier) & (centre >= simd.maximum(later, MIN_CONTRAST**2)))
+                    bits = simd.bitmask((centre > earlier) & (centre >= simd.maximum(later, floor)))
                     if not bits:
                         continue
                     finer = _highest_of_nine(responses, above - stride, here - stride, below - stride)
@@ -114,6 +130,6 @@ def _scan(pixels: np.ndarray, planes: np.ndarray, first: int, last: int, top: in
                         peaks[count, X], peaks[count, Y] = (left + lane + dx) * (1 << octave), (y + dy) * (1 << octave)
                         peaks[count, SIZE] = 2 * BASE_SIGMA * 2.0 ** (octave + level / LEVELS)
                         peaks[count, ANGLE], peaks[count, LEVEL] = -1, octave
-                        peaks[count, RESPONSE] = math.sqrt(strength) * peaks[count, SIZE] ** _SIZE_PREFERENCE
+                        peaks[count, RESPONSE] = math.sqrt(strength)
                         count += 1
     return peaks[:count]
