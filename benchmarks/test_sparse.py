@@ -9,7 +9,7 @@ import cvmatch
 from cvmatch.descriptors.sparse.coder import Coder
 from cvmatch.descriptors.sparse.runtime import encoder_of, find_sparse_model, unit_rows
 from cvmatch.kernels.threads import parallel_ranges
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.sampler import sample_patches
 
 PENALTY = 0.04  # with no ridge, as scikit-learn's coder has none
@@ -22,7 +22,7 @@ def coders(grey):
     """Jobs that code the same signals, and what measures their mean reconstruction error."""
     model, image = find_sparse_model(None), grey("graf1.png")
     frames = cvmatch.SparseCode.create(SIGNALS).detectFrames(image)
-    patches = sample_patches(build_pyramid(image), frames, model.shape.side, model.shape.window, True)
+    patches = sample_patches(build_scale_space(image), frames, model.shape.side, model.shape.window, True)
     signals, atoms = encoder_of(model).signals(patches), unit_rows(model.arrays["atoms"].astype(np.float32))
     coder, gram = Coder(atoms, PENALTY, 0), atoms @ atoms.T
 

@@ -10,10 +10,15 @@ from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
 from cvmatch.geometry.camera import Camera
 from cvmatch.kernels.threads import getNumThreads, setNumThreads
 from cvmatch.matching.brute_force import BFMatcher
+from cvmatch.matching.frontend import DescriptorMatcher
 from cvmatch.matching.stitching import computeImageFeatures
 from cvmatch.oneway.base import OneWayDescriptorBase
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher, PoseMatch
+from cvmatch.patches.detection import Detector
+from cvmatch.patches.frontend import Feature2D
+from cvmatch.patches.keypoints import Detection
+from cvmatch.patches.pyramid import Pyramid
 from cvmatch.stereo.matcher import StereoMRF, StereoResult
 from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.warming import warmup
@@ -25,6 +30,7 @@ Camera_create = Camera.create
 CNN_create = CNN.create
 DeepCD_create = DeepCD.create
 DeepCDMatcher_create = DeepCDMatcher.create
+Detector_create = Detector.create
 OneWayDescriptor_create = OneWayDescriptor.create
 OneWayDescriptorBase_create = OneWayDescriptorBase.create
 OneWayDescriptorMatcher_create = OneWayDescriptorMatcher.create
@@ -44,6 +50,11 @@ __all__ = [
     "DeepCDMatcher",
     "DeepCDMatcher_create",
     "DeepCD_create",
+    "DescriptorMatcher",
+    "Detection",
+    "Detector",
+    "Detector_create",
+    "Feature2D",
     "OneWayDescriptor",
     "OneWayDescriptorBase",
     "OneWayDescriptorBase_create",
@@ -53,6 +64,7 @@ __all__ = [
     "PlanarTracker",
     "PlanarTracker_create",
     "PoseMatch",
+    "Pyramid",
     "SparseCode",
     "SparseCodeMatcher",
     "SparseCodeMatcher_create",

@@ -20,7 +20,7 @@ from cvmatch.kernels.buffers import scratch
 from cvmatch.kernels.jit import helper, kernel, routine
 from cvmatch.kernels.simd import LANES
 from cvmatch.kernels.threads import parallel_ranges
-from cvmatch.patches.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, Pyramid
+from cvmatch.patches.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, ScaleSpace
 from cvmatch.patches.sampler import bilinear, longest_stretch, plane_for
 
 SCORE, SPREAD, STEP = range(3)  # the columns of `quality`: NCC; the position's error and the grid's step, in pixels
@@ -63,7 +63,7 @@ class Images(NamedTuple):
     max_spread: float  # pixels; a match whose position is less sure is not kept
 
     @classmethod
-    def of(cls, pyramid: Pyramid, references: References) -> "Images":
+    def of(cls, pyramid: ScaleSpace, references: References) -> "Images":
         spread = max(_MAX_SPREAD, _MAX_SPREAD_PER_PIXEL * max(pyramid.shape))
         return cls(*pyramid, references.pictures, references.frames, references.steps, references.size, spread)
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cvmatch.core.images import WIDEN
+from cvmatch.core.types import KeyPoints
 from cvmatch.kernels.threads import parallel_map
-from cvmatch.patches.keypoints import KeyPoints, to_table
+from cvmatch.patches.keypoints import to_table
+from cvmatch.patches.pyramid import Pyramid
 from cvmatch.patches.sampler import sample_patches
-from cvmatch.patches.view import View
 
 PICTURE = 64  # pixels across a picture
 _STEP_PER_RADIUS = 0.5
@@ -24,7 +25,7 @@ class References(NamedTuple):
     size: np.ndarray  # the image's width and height, int64
 
     @classmethod
-    def cut(cls, view: View, keypoints: KeyPoints, frames: np.ndarray) -> "References":
+    def cut(cls, pyramid: Pyramid, keypoints: KeyPoints, frames: np.ndarray) -> "References":
         steps = np.maximum(_STEP_PER_RADIUS * np.hypot(frames[:, 0, 0], frames[:, 1, 0]), 1)
         upright = frames.copy()
         upright[:, :, :2] = steps[:, None, None] * np.eye(2)
@@ -32,9 +33,9 @@ class References(NamedTuple):
         pictures[-1] = 0
 
         def fill(start: int) -> None:
-            patches = sample_patches(view.pyramid, upright[start : start + _BATCH], PICTURE, PICTURE / 2)
+            patches = sample_patches(pyramid.scale_space, upright[start : start + _BATCH], PICTURE, PICTURE / 2)
             np.multiply(patches, WIDEN, out=pictures[start : start + len(patches)], casting="unsafe")
 
         parallel_map(fill, range(0, len(frames), _BATCH))
         class_ids = np.array([keypoint.class_id for keypoint in keypoints], np.int32)
-        return cls(to_table(keypoints), class_ids, frames, steps, pictures, np.array(view.grey.shape[::-1], np.int64))
+        return cls(to_table(keypoints), class_ids, frames, steps, pictures, np.array(pyramid.shape[::-1], np.int64))

@@ -42,7 +42,7 @@ def _record(result: PairResult, shape: tuple[int, ...]) -> dict[str, Any]:
     return {
         "found": result.homography is not None,
         "homography": result.homography,
-        "placed_outline": None if result.homography is None else placed_outline(result.homography, shape),
+        "outline": None if result.homography is None else placed_outline(result.homography, shape),
         "keypoints": result.keypoint_counts,
         "inliers": int(result.inliers.sum()),
         "learn_ms": round(result.learn_ms, 2),

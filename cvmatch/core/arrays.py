@@ -1,7 +1,7 @@
 """NumPy arrays and torch tensors side by side, without importing torch."""
 
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,9 +44,26 @@ def copied(array: Array) -> Array:
     return array.clone() if is_tensor(array) else array.copy()
 
 
+def contiguous(array: Array) -> Array:
+    return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
+
+
 def joined(arrays: list[Array]) -> Array:
     """Concatenated, on the device if any of them is there."""
     if len(arrays) == 1:
         return arrays[0]
     first = max(arrays, key=lambda array: (str(array.device) != "cpu", is_tensor(array)))
     return namespace(first).concatenate([like(array, first) for array in arrays])
+
+
+def pack_signs(values: Array) -> Array:
+    """`np.packbits(values > 0, axis=1)`, of rows whose length is a multiple of 8."""
+    if not is_tensor(values):
+        return np.packbits(values > 0, axis=1)
+    weights = _bit_values(values.device)
+    return ((values > 0).view(len(values), -1, 8) * weights).sum(2, dtype=weights.dtype)
+
+
+@cache
+def _bit_values(device: Any) -> Array:
+    return sys.modules["torch"].tensor(128 >> np.arange(8, dtype=np.uint8), device=device)

@@ -13,9 +13,6 @@ class Pixels(Feature2D):
 
     _side, _window, _width = 16, 12.0, 256
 
-    def __init__(self, nfeatures: int = 1000, **options: Any) -> None:
-        super().__init__(nfeatures, **options)
-
     def _rows(self, patches: np.ndarray) -> np.ndarray:
         return patches.reshape(len(patches), -1) / self._side
 

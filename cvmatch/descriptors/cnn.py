@@ -1,69 +1,93 @@
 """Real-valued descriptors from convolutional networks (after Fischer, Dosovitskiy and Brox 2014)."""
 
 import os
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import Self, Unpack
 
-from cvmatch.core.algorithm import Setting
+from cvmatch.core.arrays import Array
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath
-from cvmatch.nets.model_file import ModelFile
-from cvmatch.nets.runtime import find_model, run_model
+from cvmatch.core.settings import Settings
+from cvmatch.core.types import Device
+from cvmatch.descriptors.imagenet import ImageNetLayer
+from cvmatch.nets.model_file import ModelFile, embedded, with_embedded
+from cvmatch.nets.runtime import find_model, runner_for
+from cvmatch.patches.foreign import KeypointFinder
 from cvmatch.patches.frontend import Feature2D
+from cvmatch.patches.opencv_options import OpenCVOptions, own_argument
 
 NAMES = ("fast", "accurate", "unsupervised", "imagenet")
 
 
 class CNN(Feature2D):
-    """Unit-length float32 rows, for NORM_L2.
+    """Learned features in place of SIFT: float32 descriptors of unit length, to match with cv2.NORM_L2.
 
-    `model` is "fast" or "accurate" (128 wide), "unsupervised", "imagenet", or a file from `cvmatch train cnn`.
-    `source`, `layer` and `patchSize` choose the ImageNet network, its layer and its input's side.
+    Args:
+        nfeatures: The most keypoints to return, or 0 for all.
+        *arguments: `model`; or ORB's or SIFT's arguments, in their order.
+        model: "fast" or "accurate", both 128 wide; "unsupervised"; "imagenet"; or a file from `cvmatch train cnn`.
+        source, layer: With "imagenet", the network and its layer. `patchSize` is then the side of its input.
+        spread, upright, detector, sizeFactor, **options: As for Detector. The options are ORB's and SIFT's keywords.
+        device: Where patches are described: "cpu" or "cuda".
+
+    Example:
+        keypoints, descriptors = cvmatch.CNN.create(1000).detectAndCompute(image, None)
     """
 
     def __init__(
         self,
         nfeatures: int = 1000,
+        *arguments: StrPath | float,
         model: StrPath = "fast",
-        *,
         spread: bool = False,
-        detector: Any = None,
-        scaleFactor: float | None = None,
+        upright: bool = False,
+        detector: KeypointFinder | None = None,
+        sizeFactor: float | None = None,
         source: StrPath | None = None,
-        layer: str | None = None,
-        patchSize: int | None = None,
-        device: Any = "cpu",
+        layer: Literal["stem", "layer1", "layer2", "layer3", "layer4"] | None = None,
+        device: Device = "cpu",
+        **options: Unpack[OpenCVOptions],
     ) -> None:
-        super().__init__(nfeatures, spread=spread, detector=detector, scaleFactor=scaleFactor, device=device)
-        self._network: Any
-        if isinstance(model, str) and model == "imagenet":
-            from cvmatch.descriptors.imagenet import ImageNetLayer
-
-            self._network = shape = ImageNetLayer(source, layer, patchSize)
-            self._batch = shape.batch
-        elif any(option is not None for option in (source, layer, patchSize)):
-            raise error('source, layer and patchSize apply to model="imagenet" only')
+        chosen, rest = own_argument(arguments, model, "fast")
+        super().__init__(
+            nfeatures,
+            *rest,
+            spread=spread,
+            upright=upright,
+            detector=detector,
+            sizeFactor=sizeFactor,
+            device=device,
+            **options,
+        )
+        self._network: ModelFile | ImageNetLayer
+        if isinstance(chosen, str) and chosen == "imagenet":
+            self._network = imagenet = ImageNetLayer(source, layer, options.get("patchSize"))
+            self._side, self._window, self._width = imagenet.side, imagenet.window, imagenet.width
+            self._run, self._batch = imagenet.runner_for(self._backend), imagenet.batch
+        elif source is not None or layer is not None:
+            raise error('source and layer apply to model="imagenet" only')
         else:
-            self._network = find_model(model, "cnn", NAMES)
+            self._network = find_model(chosen, "cnn", NAMES)
             shape = self._network.architecture
-        self._side, self._window, self._width = shape.side, shape.window, shape.width
-        self._choices: dict[str, Setting] = {
-            "model": os.fspath(model),
-            "source": None if source is None else os.fspath(source),
-            "layer": layer,
-            "patchSize": None if patchSize is None else self._side,
-        }
+            self._side, self._window, self._width = shape.side, shape.window, shape.width
+            self._run = runner_for(self._network, self._backend)
+        self._choices: Settings = {"source": None if source is None else os.fspath(source), "layer": layer}
 
-    def _rows(self, patches: np.ndarray) -> np.ndarray:
-        return run_model(self._network, patches)[0] if isinstance(self._network, ModelFile) else self._network(patches)
+    def _rows(self, patches: Array) -> Array:
+        return self._run(patches)[0]
 
-    def _tensor_rows(self, patches: Any) -> Any:
-        from cvmatch.nets.networks import run_network
+    def _fingerprint(self) -> str:
+        return self._network.checksum[:16].decode()
 
-        if isinstance(self._network, ModelFile):
-            return run_network(self._network, patches)[0]
-        return self._network.tensor_rows(patches)
+    def _settings(self) -> Settings:
+        return super()._settings() | {"model": self._network.name} | self._choices
 
-    def _settings(self) -> dict[str, Setting]:
-        return super()._settings() | self._choices
+    def _contents(self) -> dict[str, np.ndarray]:
+        return embedded(self._network) if isinstance(self._network, ModelFile) else {}
+
+    @classmethod
+    def _restore(cls, settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> Self:
+        return super()._restore(with_embedded(settings, contents, "cnn"), contents)

@@ -1,15 +1,19 @@
 """A layer of an ImageNet ResNet as a descriptor. Torch is imported, and the weights fetched, when one is made."""
 
+import hashlib
 import os
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cvmatch.core.arrays import Array
 from cvmatch.core.checks import as_choice, as_int
 from cvmatch.core.errors import error, require_extra
 from cvmatch.core.files import StrPath, as_path
+from cvmatch.gpu.devices import Backend
 
 DEFAULT_SOURCE = "timm/resnet18.a1_in1k"
 _WEIGHTS = "model.safetensors"
@@ -18,6 +22,7 @@ _WEIGHTS = "model.safetensors"
 class ImageNetLayer:
     """`source` is a name on Hugging Face, a folder that holds model.safetensors, or such a file."""
 
+    name = "imagenet"
     window = 12.0
     batch = 64
 
@@ -32,18 +37,26 @@ class ImageNetLayer:
         self._path = _find_weights(DEFAULT_SOURCE if source is None else source)
         self._version = self._path.stat().st_mtime_ns
         try:
-            self.width = self(np.zeros((1, self.side, self.side), np.float32)).shape[1]
+            self.width = self._on_arrays(np.zeros((1, self.side, self.side), np.float32))[0].shape[1]
         except RuntimeError:
             raise error(f"{self._path} is not a plain ResNet: its layers do not fit together") from None
 
-    def __call__(self, patches: np.ndarray) -> np.ndarray:
+    @cached_property
+    def checksum(self) -> bytes:
+        """Of the weights, the layer and the input's side."""
+        return hashlib.sha256(self._path.read_bytes() + f"{self._layer} {self.side}".encode()).hexdigest().encode()
+
+    def runner_for(self, backend: Backend) -> Callable[[Array], Sequence[Array]]:
+        """From N x side x side standardised patches to their unit descriptors, as a network's one output."""
+        return self._on_tensors if backend.uses_torch else self._on_arrays
+
+    def _on_arrays(self, patches: np.ndarray) -> list[np.ndarray]:
         import torch
 
-        return self.tensor_rows(torch.from_numpy(patches)).numpy()
+        return [self._on_tensors(torch.from_numpy(patches))[0].numpy()]
 
-    def tensor_rows(self, patches: Any) -> Any:
-        """Unit rows for a tensor of N x side x side standardised patches, on its device."""
-        return _network(self._path, self._version, self._layer, patches.device)(patches)
+    def _on_tensors(self, patches: Any) -> list[Any]:
+        return [_network(self._path, self._version, self._layer, patches.device)(patches)]
 
 
 def _find_weights(source: StrPath) -> Path:

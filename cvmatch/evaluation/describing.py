@@ -7,7 +7,7 @@ import numpy as np
 
 from cvmatch.core.errors import error
 from cvmatch.patches.frontend import Feature2D
-from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.pyramid import ScaleSpace
 from cvmatch.patches.sampler import sample_patches
 
 SIDE = 32  # of patches cut from images; at 64, most would be enlargements, and SIFT would describe their noise
@@ -17,7 +17,7 @@ _SCALED = ("BoostDesc", "VGG")  # whose scale factor is their window
 _SHEET_SIDE = 16  # patches across the image that one call of `compute` gets
 
 
-def cut_patches(pyramid: Pyramid, frames: np.ndarray, window: float) -> np.ndarray:
+def cut_patches(pyramid: ScaleSpace, frames: np.ndarray, window: float) -> np.ndarray:
     """N x SIDE x SIDE uint8."""
     return np.rint(sample_patches(pyramid, frames, SIDE, window)).astype(np.uint8)
 
@@ -36,7 +36,7 @@ def _describe_sheet(features: Any, patches: np.ndarray) -> np.ndarray:
     sheet, centres = _lay_out(patches)
     if isinstance(features, Feature2D):
         frames = np.zeros((len(patches), 2, 3))
-        frames[:, :, :2], frames[:, :, 2] = np.eye(2) * side / (2 * features._window), centres
+        frames[:, :, :2], frames[:, :, 2] = np.eye(2) * side / (2 * features.getPatchWindow()), centres
         return features.computeFrames(sheet, frames)
     name = type(features).__name__
     size = side / (features.getScaleFactor() if name in _SCALED else _WINDOWS.get(name, SIFT_WINDOW))

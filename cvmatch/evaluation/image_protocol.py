@@ -9,7 +9,6 @@ import numpy as np
 
 from cvmatch.core.checks import as_float
 from cvmatch.core.errors import error
-from cvmatch.descriptors.baselines import Pixels
 from cvmatch.evaluation.describing import SIFT_WINDOW, cut_patches, describe_patches
 from cvmatch.evaluation.methods import as_methods
 from cvmatch.evaluation.metrics import average_precision
@@ -18,10 +17,11 @@ from cvmatch.evaluation.reports import ImageReport
 from cvmatch.evaluation.scenes import Scene, Warped, image_pairs
 from cvmatch.geometry.homographies import corner_error
 from cvmatch.methods import Method
-from cvmatch.patches.foreign import SIZE_FACTORS
+from cvmatch.patches.detection import Detector
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import ANGLE, SIZE, round_frames, to_table
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.pyramid import build_scale_space
+from cvmatch.patches.sizes import size_factor
 
 MIN_OVERLAP = 0.6
 RATIO = 0.8
@@ -52,8 +52,8 @@ def evaluate_images(
     methods, magnification = as_methods(methods, nfeatures), as_float(magnification, "magnification", 0.05, 20)
     if detector is None and magnification != 1:
         raise error("magnification needs a detector whose regions all methods share")
-    if detector is not None and not isinstance(detector, Feature2D):
-        detector = Pixels(nfeatures, detector=detector)
+    if detector is not None and not isinstance(detector, Detector):
+        detector = Detector(nfeatures, detector=detector)
 
     def describe(image: np.ndarray) -> list[_Described]:
         frames = None if detector is None else detector.detectFrames(image)
@@ -69,7 +69,7 @@ def evaluate_images(
         case = {"scene": scene.name, "transformation": change.transformation, "strength": change.strength}
         for method, first, second in zip(methods, firsts, describe(warped.image), strict=True):
             rows.append({"method": method.name, **case, **_score(method, first, second, warped, reference.shape)})
-    shared = None if detector is None else getattr(detector._detector, "name", "cvmatch")
+    shared = None if detector is None else type(inner).__name__ if (inner := detector.getDetector()) else "cvmatch"
     return ImageReport(rows, {"nfeatures": nfeatures, "detector": shared, "magnification": magnification})
 
 
@@ -89,13 +89,13 @@ def _describe(method: Method, image: np.ndarray, frames: np.ndarray | None, magn
     elif isinstance(features, Feature2D):
         rows = features.computeFrames(image, _enlarged(frames, magnification))
     else:
-        rows = describe_patches(features, cut_patches(build_pyramid(image), frames, SIFT_WINDOW * magnification))
+        rows = describe_patches(features, cut_patches(build_scale_space(image), frames, SIFT_WINDOW * magnification))
     return _Described(frames, rows, _since(start))
 
 
 def _frames(features: Any, keypoints: Any) -> np.ndarray:
     """With sizes that mean what SIFT's do, so that no detector's circles overlap more easily than another's."""
-    factor = features._size_factor if isinstance(features, Feature2D) else SIZE_FACTORS.get(type(features).__name__)
+    factor = features.getSizeFactor() if isinstance(features, Detector) else size_factor(features)
     table = to_table(tuple(keypoints))
     return round_frames(table, np.maximum(table[:, SIZE] * (factor or 1.0), 1) / 2, table[:, ANGLE])
 

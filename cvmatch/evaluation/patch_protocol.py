@@ -19,7 +19,7 @@ from cvmatch.evaluation.overlap import inside, map_frames, nearby_pairs
 from cvmatch.evaluation.reports import PatchReport
 from cvmatch.evaluation.scenes import Scene, Warped, image_pairs
 from cvmatch.methods import Method
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.pyramid import build_scale_space
 
 WINDOW = 12.0  # keypoint sizes across a patch
 # Two detections are one point within the UBC set's tolerances, and different points beyond twice the shift.
@@ -39,11 +39,11 @@ def cut_patch_pairs(scenes: Sequence[Scene], per_view: int = 250, seed: int = 0,
     patches, pairs, same, count, current = [], [], [], 0, None
     for _, _, reference, warped in image_pairs(scenes, progress):
         if reference is not current:
-            current, pyramid, firsts = reference, build_pyramid(reference), detect(reference)
+            current, pyramid, firsts = reference, build_scale_space(reference), detect(reference)
         seconds = detect(warped.image)
         ours, theirs = rng.permutation(corresponding_frames(firsts, seconds, warped))[:per_view].T
         patches += [cut_patches(pyramid, firsts[ours], WINDOW)]
-        patches += [cut_patches(build_pyramid(warped.image), seconds[theirs], WINDOW)]
+        patches += [cut_patches(build_scale_space(warped.image), seconds[theirs], WINDOW)]
         own, others, targets = np.arange(len(ours)), rng.permutation(len(ours)), seconds[theirs]
         apart = np.linalg.norm(targets[:, :, 2] - targets[others, :, 2], axis=1) > 2 * _reach(targets)
         pairs.append(count + np.column_stack([np.append(own, own[apart]), len(own) + np.append(own, others[apart])]))

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 
 from cvmatch.core.images import as_bytes, as_grey, rehearsal_picture
+from cvmatch.core.types import KeyPoints
 from cvmatch.geometry.homographies import project
 from cvmatch.geometry.polygons import outline
 from cvmatch.methods import Method
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher, PoseMatch
-from cvmatch.patches.keypoints import SIZE, KeyPoints, to_table
+from cvmatch.patches.keypoints import SIZE, to_table
 
 _TOLERANCE, _TOLERANCE_PER_PIXEL = 3.0, 1 / 600  # of an inlier: in pixels, or of the scene's long side if that is more
 _MIN_VERIFIED_INLIERS, _MIN_INLIERS = 6, 12  # unverified matches can agree by chance in tens

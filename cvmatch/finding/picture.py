@@ -22,7 +22,7 @@ def draw_pair(
 ) -> np.ndarray:
     """Matches are green where `right` and red elsewhere, as a two-line `caption` says; by default inliers are right."""
     if right is None:
-        right, caption = result.inliers, f"{result.summary()}\ngreen: agrees with the placed_outline, red: does not"
+        right, caption = result.inliers, f"{result.summary()}\ngreen: agrees with the outline, red: does not"
     target, scene = as_image(target, "target"), as_image(scene, "scene")
     canvas, to_left, to_right = _side_by_side(target, scene)
     sources, destinations = project(result.sources, to_left), project(result.destinations, to_right)

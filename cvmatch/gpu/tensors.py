@@ -66,13 +66,3 @@ def products(left: Tensor, right: Tensor) -> Tensor:
 def square_root(values: Tensor) -> Tensor:
     """Of float32, correctly rounded, which torch's vector library for the CPU does not promise."""
     return values.sqrt() if values.is_cuda else values.double().sqrt().float()
-
-
-def pack_signs(values: Tensor) -> Tensor:
-    """`np.packbits(values > 0, axis=1)`."""
-    return ((values > 0).view(len(values), -1, 8) * _bit_values(values.device)).sum(2, dtype=torch.uint8)
-
-
-@cache
-def _bit_values(device: torch.device) -> Tensor:
-    return constant(128 >> np.arange(8, dtype=np.uint8), device)

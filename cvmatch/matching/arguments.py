@@ -16,24 +16,42 @@ STORED: Any = type("Stored", (), {"__repr__": lambda _: "<the stored set>"})()  
 _ROW_TYPES = {np.dtype(np.uint8), np.dtype(np.float32)}
 
 
-def bind(method: str, arguments: tuple[Any, ...], keywords: dict[str, Any], *names: str) -> list[Any]:
-    """The train rows or STORED, the mask or masks, and then `names`, of which the first is required.
+def bind(name: str, train: Any, value: Any, mask: Any, compact: Any, masks: Any) -> tuple[Any, Any, Any, Any]:
+    """The train rows or STORED, the number called `name`, the mask or masks, and compactResult, of either form.
 
-    The two forms are (trainDescriptors, names[0], mask, names[1]) and (names[0], masks, names[1]).
+    The stored form has no train rows, so what it is given by position arrives one place early.
     """
-    stored = not arguments or isinstance(arguments[0], Number) if names else not arguments or _is_masks(arguments[0])
-    stored = stored and "trainDescriptors" not in keywords
-    order = [*(() if stored else ("trainDescriptors",)), *names[:1], "masks" if stored else "mask", *names[1:]]
-    given = dict(zip(order, arguments, strict=False))
-    faults = [f"got an unexpected keyword {key!r}" for key in keywords if key not in order]
-    faults += [f"got {key} twice" for key in keywords if key in given]
-    faults += ["got too many arguments"] * (len(arguments) > len(order))
-    given |= keywords
-    faults += [f"needs {name}" for name in names[:1] if name not in given]
-    if faults:
-        raise error(f"{method} {faults[0]}; this form takes (queryDescriptors, {', '.join(order)})")
-    mask = given.get("masks" if stored else "mask")
-    return [given.get("trainDescriptors", STORED), mask, *(given.get(name, False) for name in names)]
+    if isinstance(train, Number):
+        if isinstance(value, Number):
+            raise error(f"the call got {name} twice")
+        compact, mask = (mask, None) if isinstance(mask, Number) else (compact, mask)
+        train, value, masks = STORED, train, _once("masks", value, masks, None)
+    if value is None:
+        raise error(f"the call needs {name}")
+    return train, value, _mask_of_form(train, mask, masks), compact
+
+
+def bind_match(second: Any, mask: Any, train: Any, masks: Any) -> tuple[Any, Any]:
+    """The train rows or STORED, and the mask or masks, of either form of `match`."""
+    if _is_masks(second):
+        masks = _once("masks", second, masks, None)
+    else:
+        train = _once("trainDescriptors", second, train, STORED)
+    return train, _mask_of_form(train, mask, masks)
+
+
+def _once(name: str, by_position: Any, by_keyword: Any, absent: Any) -> Any:
+    if by_position is not absent and by_keyword is not absent:
+        raise error(f"the call got {name} twice")
+    return by_keyword if by_position is absent else by_position
+
+
+def _mask_of_form(train: Any, mask: Any, masks: Any) -> Any:
+    if train is STORED and mask is not None:
+        raise error("the call got an unexpected keyword 'mask'; the stored set takes masks, one for each image")
+    if train is not STORED and masks is not None:
+        raise error("the call got an unexpected keyword 'masks'; with trainDescriptors, give one mask")
+    return masks if train is STORED else mask
 
 
 def _is_masks(value: Any) -> bool:
@@ -47,7 +65,7 @@ def _is_image(value: Any) -> bool:
     return value is None or isinstance(value, cv2.UMat) or np.ndim(value) > 1 or np.size(value) == 0
 
 
-def as_images(value: Any) -> Sequence[Any]:
+def by_image(value: Any) -> Sequence[Any]:
     """What `add` was given, as one entry an image."""
     if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 3:
         return value

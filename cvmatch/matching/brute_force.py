@@ -1,15 +1,17 @@
 """cv2.BFMatcher's answers, sooner."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
 import numpy as np
 
-from cvmatch.core.algorithm import Setting
 from cvmatch.core.arrays import Array
 from cvmatch.core.checks import as_flag
 from cvmatch.core.errors import error
-from cvmatch.gpu.devices import as_device
+from cvmatch.core.settings import Settings
+from cvmatch.core.types import Device
+from cvmatch.gpu.devices import as_backend
 from cvmatch.matching.arguments import plain_rows
 from cvmatch.matching.exact import BIT_NORMS, VALUE_NORMS, exact_index
 from cvmatch.matching.frontend import DescriptorMatcher
@@ -19,15 +21,21 @@ MAX_WIDTH = 1 << 20
 
 
 class BFMatcher(DescriptorMatcher):
-    """Exact search under NORM_L1, NORM_L2, NORM_L2SQR, NORM_HAMMING or NORM_HAMMING2.
+    """Exact nearest neighbours, in place of cv2.BFMatcher or cv2.FlannBasedMatcher.
 
-    Without a norm, float rows get NORM_L2; uint8 rows may be bits or numbers, so they need one.
-    With `crossCheck`, only mutual nearest neighbours match.
+    Args:
+        normType: cv2.NORM_L1, NORM_L2, NORM_L2SQR, NORM_HAMMING or NORM_HAMMING2. Without one, float descriptors get
+            NORM_L2; uint8 ones may be bits or numbers, so they are refused.
+        crossCheck: Match only mutual nearest neighbours.
+        device: Where to search: "cpu" or "cuda".
+
+    Example:
+        pairs, distances = cvmatch.BFMatcher.create(cv2.NORM_HAMMING).matchArrays(descriptors1, descriptors2)
     """
 
     _relearn = 1 << 18
 
-    def __init__(self, normType: int | None = None, crossCheck: bool = False, *, device: Any = "cpu") -> None:
+    def __init__(self, normType: int | None = None, crossCheck: bool = False, *, device: Device = "cpu") -> None:
         if normType is not None and not (
             isinstance(normType, int | np.integer) and normType in VALUE_NORMS | BIT_NORMS
         ):
@@ -36,9 +44,14 @@ class BFMatcher(DescriptorMatcher):
             )
         self._norm = None if normType is None else int(normType)
         self._cross_check = as_flag(crossCheck, "crossCheck")
-        self._device = as_device(device)
+        self._backend = as_backend(device)
+        self._index: Callable[[Array, int], Index] = exact_index
+        if self._backend.uses_torch:
+            from cvmatch.matching.device import exact_index as on_device
 
-    def _settings(self) -> dict[str, Setting]:
+            self._index = on_device
+
+    def _settings(self) -> Settings:
         return {"normType": self._norm, "crossCheck": self._cross_check}
 
     def _as_rows(self, value: Any, name: str) -> Array:
@@ -52,11 +65,5 @@ class BFMatcher(DescriptorMatcher):
             raise error(f"{name} has rows of {rows.shape[1]:,} values; the limit is {MAX_WIDTH:,}")
         return rows
 
-    def _learn(self, rows: np.ndarray) -> Index:
-        return exact_index(rows, self._norm or cv2.NORM_L2)
-
-    def _learn_tensor(self, rows: Any) -> Index:
-        from cvmatch.gpu.norms import TABLES
-        from cvmatch.matching.device import DeviceIndex
-
-        return DeviceIndex(TABLES[self._norm or cv2.NORM_L2](rows))
+    def _learn(self, rows: Array) -> Index:
+        return self._index(rows, self._norm or cv2.NORM_L2)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from cvmatch.core.arrays import on_host
+from cvmatch.gpu.norms import TABLES
 from cvmatch.gpu.search import Table, as_keys, measure_pairs, nearest, pick, unpack
 from cvmatch.gpu.tensors import upload, without_autocast
 from cvmatch.matching.search import Found, Index, Request
@@ -28,6 +29,16 @@ class DeviceIndex(Index):
         with without_autocast(self.device):
             return on_host(measure_pairs(self.table, query, *listed))
 
+    def rerank(self, query: Tensor, request: Request, shortlist: Tensor) -> Found:
+        queries, places = torch.where(shortlist >= 0)
+        trains = shortlist[queries, places]
+        with without_autocast(self.device):
+            distances = measure_pairs(self.table, query, queries, trains)
+        found = Found(*unpack(pick(queries, as_keys(distances, trains), len(query), request.k), request.limit))
+        if not request.mutual:
+            return found
+        return found.with_owners(unpack(pick(trains, as_keys(distances, queries), self.count, 1))[0][:, 0])
+
     def _search(self, query: Tensor, request: Request) -> Found:
         found = Found(*nearest(self.table, query, request.k, request.mask, request.limit))
         if not request.mutual:
@@ -42,20 +53,6 @@ class DeviceIndex(Index):
         return found._replace(mutual=(owners == numbers) & (chosen >= 0))
 
 
-class ShortlistIndex(DeviceIndex):
-    """`table` measures only each query's `length` nearest rows in `coarse`, a table of these `columns` of its rows."""
-
-    def __init__(self, table: Table, coarse: type[Table], columns: slice, length: int) -> None:
-        super().__init__(table)
-        self._coarse, self._columns, self._length = coarse(table.rows[:, columns].contiguous()), columns, length
-
-    def _search(self, query: Tensor, request: Request) -> Found:
-        length = min(max(self._length, request.k), self.count)
-        shortlist, _ = nearest(self._coarse, query[:, self._columns].contiguous(), length, request.mask)
-        queries, places = torch.where(shortlist >= 0)
-        trains = shortlist[queries, places]
-        distances = measure_pairs(self.table, query, queries, trains)
-        found = Found(*unpack(pick(queries, as_keys(distances, trains), len(query), request.k), request.limit))
-        if not request.mutual:
-            return found
-        return found.with_owners(unpack(pick(trains, as_keys(distances, queries), self.count, 1))[0][:, 0])
+def exact_index(rows: Tensor, norm: int) -> Index:
+    """The twin of matching/exact.py's."""
+    return DeviceIndex(TABLES[norm](rows))

@@ -5,10 +5,10 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from cvmatch.core.types import Matches
 from cvmatch.kernels.objects import Fields
 from cvmatch.matching.store import Store
 
-Matches = tuple[cv2.DMatch, ...]
 FIELDS = Fields(cv2.DMatch, "iiif", "queryIdx", "trainIdx", "imgIdx", "distance")
 
 

@@ -1,27 +1,31 @@
 """cv2.DescriptorMatcher's interface, written once for every matcher."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias, overload
 
 import numpy as np
+from typing_extensions import Self
 
 from cvmatch.core.arrays import Array, copied, like, namespace, on_host
 from cvmatch.core.checks import as_array, as_flag, as_float, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.locks import lock_of
-from cvmatch.gpu.devices import Placed, check_placed
+from cvmatch.core.types import Descriptors, Mask, Matches, Matrix, Points, Tensor
+from cvmatch.gpu.devices import Placed
 from cvmatch.matching.arguments import (
     STORED,
-    as_images,
     as_pair_mask,
     bind,
+    bind_match,
+    by_image,
     check_alike,
     join_masks,
     plain_rows,
     unwrap,
 )
-from cvmatch.matching.dmatches import Matches, as_dmatches, by_query
+from cvmatch.matching.dmatches import as_dmatches, by_query
 from cvmatch.matching.guided import nearby_pairs
 from cvmatch.matching.search import Found, Index, Query, Request
 from cvmatch.matching.selection import FARTHEST
@@ -29,12 +33,14 @@ from cvmatch.matching.store import Store
 
 MAX_NEIGHBOURS = 1 << 28  # in the result of one call
 _FIRST_RADIUS_K = 32
+Masks: TypeAlias = Sequence[Mask] | None
 
 
 class DescriptorMatcher(Placed):
-    """A matcher supplies `_settings` and `_learn`, and where the defaults do not suit it `_as_rows` and `_encode`.
+    """The base of every matcher: cv2.DescriptorMatcher's methods, and quicker ones that return arrays.
 
-    One that takes a device sets `_device`, and supplies `_learn_tensor` and perhaps `_encode_tensor` too.
+    A subclass supplies `_settings` and `_learn`, and where the defaults do not suit it `_as_rows` and `_encode`.
+    One that takes a device sets `_backend`; `_learn` and `_encode` then get tensors.
     """
 
     _cross_check = False
@@ -45,89 +51,155 @@ class DescriptorMatcher(Placed):
         """Checked query or train rows from what a user passed, which is not None, empty or a UMat."""
         return plain_rows(value, name)
 
-    def _learn(self, rows: np.ndarray) -> Index:
+    def _learn(self, rows: Array) -> Index:
         """An index of one checked train row or more."""
         raise NotImplementedError
 
-    def _encode(self, rows: np.ndarray) -> Query:
+    def _encode(self, rows: Array) -> Query:
         """Checked query rows in the form that the indexes take."""
         return rows
 
-    def _learn_tensor(self, rows: Any) -> Index:
-        """`_learn` on the device."""
-        raise NotImplementedError
-
-    def _encode_tensor(self, rows: Any) -> Query:
-        """`_encode` on the device."""
-        return rows
-
-    def add(self, descriptors: Any) -> None:
-        """Store a copy of each image's rows, given as a list of arrays or as one array."""
-        self._add(as_images(descriptors))
+    def add(self, descriptors: Descriptors | Sequence[Descriptors]) -> None:
+        """Store a copy of each image's N x D descriptors, given as a list of arrays or as one array."""
+        self._add(by_image(descriptors))
 
     def train(self) -> None:
         """Does nothing: `add` has done the work."""
 
     def clear(self) -> None:
+        """Forget the stored set."""
         with lock_of(self):
             self._store = Store()
 
     def empty(self) -> bool:
+        """Whether no image is stored."""
         return not self._store.images
 
-    def getTrainDescriptors(self) -> tuple[Array, ...]:
+    def getTrainDescriptors(self) -> tuple[Matrix, ...]:
+        """A copy of each stored image's descriptors."""
         return tuple(map(copied, self._store.images))
 
     def isMaskSupported(self) -> bool:
+        """Always true."""
         return True
 
     def setImagePairInfo(
-        self, queryKpts: Any, trainKpts: Any, queryImageSize: Any = None, trainImageSize: Any = None
+        self, queryKpts: object, trainKpts: object, queryImageSize: object = None, trainImageSize: object = None
     ) -> None:
         """Does nothing, as in OpenCV 5's own matchers that compare rows alone."""
 
     def clone(self, emptyTrainData: bool = False) -> Self:
+        """An independent copy, with the stored set or without it. It takes no memory of its own."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         if as_flag(emptyTrainData, "emptyTrainData"):
             twin.clear()
         return twin
 
-    def match(self, queryDescriptors: Any, *args: Any, **kwargs: Any) -> Matches:
-        """Each query's nearest row, if it has one.
+    @overload
+    def match(self, queryDescriptors: Descriptors, trainDescriptors: Descriptors, mask: Mask = None) -> Matches: ...
+    @overload
+    def match(self, queryDescriptors: Descriptors, masks: Masks = None) -> Matches: ...
+    def match(  # type: ignore[misc]
+        self,
+        queryDescriptors: Descriptors,
+        trainOrMasks: Descriptors | Masks = STORED,
+        mask: Mask = None,
+        *,
+        trainDescriptors: Descriptors = STORED,
+        masks: Masks = None,
+    ) -> Matches:
+        """Each query's nearest neighbour, as a tuple of cv2.DMatch. A query that has none is left out.
 
-        match(queryDescriptors, trainDescriptors, mask=None) or, on the stored set, match(queryDescriptors, masks=None).
+        The arguments are those of `knnMatch`. The second is `trainDescriptors`, or the stored set's list of `masks`.
         """
-        query, store, mask = self._operands(queryDescriptors, *bind("match", args, kwargs))
-        return as_dmatches(store, *_listed(self._nearest(query, store, mask, 1)))
+        train, mask = bind_match(trainOrMasks, mask, trainDescriptors, masks)
+        query, store, allowed = self._operands(queryDescriptors, train, mask)
+        return as_dmatches(store, *_listed(self._nearest(query, store, allowed, 1)))
 
-    def knnMatch(self, queryDescriptors: Any, *args: Any, **kwargs: Any) -> tuple[Matches, ...]:
-        """Each query's k nearest rows, nearest first.
+    @overload
+    def knnMatch(
+        self,
+        queryDescriptors: Descriptors,
+        trainDescriptors: Descriptors,
+        k: int,
+        mask: Mask = None,
+        compactResult: bool = False,
+    ) -> tuple[Matches, ...]: ...
+    @overload
+    def knnMatch(
+        self, queryDescriptors: Descriptors, k: int, masks: Masks = None, compactResult: bool = False
+    ) -> tuple[Matches, ...]: ...
+    def knnMatch(  # type: ignore[misc]
+        self,
+        queryDescriptors: Descriptors,
+        trainDescriptors: Descriptors = STORED,
+        k: int | None = None,
+        mask: Mask = None,
+        compactResult: bool = False,
+        *,
+        masks: Masks = None,
+    ) -> tuple[Matches, ...]:
+        """For each query, a tuple of up to k cv2.DMatch, nearest first.
 
-        knnMatch(queryDescriptors, trainDescriptors, k, mask=None, compactResult=False) or, on the stored set,
-        knnMatch(queryDescriptors, k, masks=None, compactResult=False).
+        Args:
+            queryDescriptors: N x D.
+            trainDescriptors: M x D. Leave it out, as in `knnMatch(query, 2)`, to search the set that `add` stored.
+            k: How many neighbours.
+            mask: N x M; zero forbids a pair. The stored set takes `masks`, a list with a mask or None for each image.
+            compactResult: Leave out the queries that have no neighbour.
+
+        Example:
+            good = [m for m, n in matcher.knnMatch(query, train, k=2) if m.distance < 0.8 * n.distance]
         """
-        train, mask, k, compact = bind("knnMatch", args, kwargs, "k", "compactResult")
+        train, k, mask, compact = bind("k", trainDescriptors, k, mask, compactResult, masks)
         k, compact = as_int(k, "k", 1), as_flag(compact, "compactResult")
-        query, store, mask = self._operands(queryDescriptors, train, mask)
-        return _by_query(store, len(query), compact, *_listed(self._nearest(query, store, mask, k)))
+        query, store, allowed = self._operands(queryDescriptors, train, mask)
+        return _by_query(store, len(query), compact, *_listed(self._nearest(query, store, allowed, k)))
 
-    def radiusMatch(self, queryDescriptors: Any, *args: Any, **kwargs: Any) -> tuple[Matches, ...]:
-        """Each query's rows at up to maxDistance, nearest first. The forms are knnMatch's, with maxDistance for k."""
-        train, mask, limit, compact = bind("radiusMatch", args, kwargs, "maxDistance", "compactResult")
+    @overload
+    def radiusMatch(
+        self,
+        queryDescriptors: Descriptors,
+        trainDescriptors: Descriptors,
+        maxDistance: float,
+        mask: Mask = None,
+        compactResult: bool = False,
+    ) -> tuple[Matches, ...]: ...
+    @overload
+    def radiusMatch(
+        self, queryDescriptors: Descriptors, maxDistance: float, masks: Masks = None, compactResult: bool = False
+    ) -> tuple[Matches, ...]: ...
+    def radiusMatch(  # type: ignore[misc]
+        self,
+        queryDescriptors: Descriptors,
+        trainDescriptors: Descriptors = STORED,
+        maxDistance: float | None = None,
+        mask: Mask = None,
+        compactResult: bool = False,
+        *,
+        masks: Masks = None,
+    ) -> tuple[Matches, ...]:
+        """For each query, a tuple of all cv2.DMatch at up to maxDistance, nearest first.
+
+        The other arguments are those of `knnMatch`.
+        """
+        train, limit, mask, compact = bind("maxDistance", trainDescriptors, maxDistance, mask, compactResult, masks)
         limit, compact = as_float(limit, "maxDistance"), as_flag(compact, "compactResult")
-        query, store, mask = self._operands(queryDescriptors, train, mask)
-        return _by_query(store, len(query), compact, *_within(query, store, mask, limit))
+        query, store, allowed = self._operands(queryDescriptors, train, mask)
+        return _by_query(store, len(query), compact, *_within(query, store, allowed, limit))
 
-    def knnSearch(self, query: Any, train: Any = STORED, k: int = 2, mask: Any = None) -> tuple[Array, Array]:
+    def knnSearch(
+        self, query: Descriptors, train: Descriptors = STORED, k: int = 2, mask: Mask | Masks = None
+    ) -> tuple[Matrix, Matrix]:
         """int64 indices and float32 distances, both queries x k; -1 and infinity where there is no neighbour.
 
         Without `train`, the indices count through all stored rows: see `locate`.
         """
         k = as_int(k, "k", 1)
-        encoded, store, mask = self._operands(query, train, mask, ("query", "train"))
+        encoded, store, allowed = self._operands(query, train, mask, ("query", "train"))
         _check_size(len(encoded) * k)
-        found = self._nearest(encoded, store, mask, k, home := self._device and query)
+        found = self._nearest(encoded, store, allowed, k, home := self._backend.home(query))
         if (width := found.indices.shape[1]) < k:
             some, found = found, Found.nothing(len(encoded), k).like(home)
             found.indices[:, :width], found.distances[:, :width] = some.indices, some.distances
@@ -135,30 +207,33 @@ class DescriptorMatcher(Placed):
 
     def matchArrays(
         self,
-        query: Any,
-        train: Any = STORED,
+        query: Descriptors,
+        train: Descriptors = STORED,
         ratio: float | None = 0.8,
         mutual: bool = True,
-        mask: Any = None,
+        mask: Mask | Masks = None,
         *,
         maxDistance: float = math.inf,
-        queryPoints: Any = None,
-        trainPoints: Any = None,
-        radius: Any = None,
-        fundamental: Any = None,
-    ) -> tuple[Array, Array]:
+        queryPoints: Points | None = None,
+        trainPoints: Points | None = None,
+        radius: float | Matrix | None = None,
+        fundamental: Matrix | None = None,
+    ) -> tuple[Matrix, Matrix]:
         """N x 2 (query, train) indices and N distances of the matches that pass the ratio test and are mutual.
+
+        `ratio=None` and `mutual=False` skip those tests. Without `train`, the stored set is searched: see `locate`.
+        Results are tensors if the query is one and the matcher has a device.
 
         Guided matching compares a query only with the rows whose `trainPoints` lie within `radius` of its predicted
         position in `queryPoints` or, given `fundamental`, of that point's epipolar line `fundamental @ (x, y, 1)`.
         """
         ratio = None if ratio is None else as_float(ratio, "ratio", 0.01, 1)
         mutual, limit = as_flag(mutual, "mutual") or self._cross_check, as_float(maxDistance, "maxDistance")
-        encoded, store, mask = self._operands(query, train, mask, ("query", "train"))
-        request = Request(1 if ratio is None else 2, mask=mask, mutual=mutual, ratio=ratio)
-        guide, home = (queryPoints, trainPoints, radius, fundamental), self._device and query
+        encoded, store, allowed = self._operands(query, train, mask, ("query", "train"))
+        request = Request(1 if ratio is None else 2, mask=allowed, mutual=mutual, ratio=ratio)
+        guide, home = (queryPoints, trainPoints, radius, fundamental), self._backend.home(query)
         if len(encoded) and store.count and any(argument is not None for argument in guide):
-            pairs = nearby_pairs((len(encoded), store.count), *map(on_host, (mask, *guide)))
+            pairs = nearby_pairs((len(encoded), store.count), *map(on_host, (allowed, *guide)))
             found = store.index.search_pairs(encoded, request, pairs).like(home)
         else:
             found = _search(encoded, store, request, home)
@@ -166,12 +241,12 @@ class DescriptorMatcher(Placed):
         (kept,) = xp.where(passes & found.mutual if mutual else passes)
         return xp.column_stack([kept, found.indices[kept, 0]]), found.distances[kept, 0]
 
-    def locate(self, indices: Any) -> tuple[Array, Array]:
+    def locate(self, indices: Matrix | Tensor | Sequence[int]) -> tuple[Matrix, Matrix]:
         """imgIdx and trainIdx for the stored rows that an array method names; -1 stays -1 in both."""
-        store, home, indices = self._store, self._device and indices, as_array(on_host(indices), "indices")
-        if indices.size and (indices.dtype.kind not in "iu" or indices.min() < -1 or indices.max() >= store.count):
+        store, home, named = self._store, self._backend.home(indices), as_array(on_host(indices), "indices")
+        if named.size and (named.dtype.kind not in "iu" or named.min() < -1 or named.max() >= store.count):
             raise error(f"indices must be integers from -1 to {store.count - 1}")
-        images, rows = store.locate(indices.astype(np.int64))
+        images, rows = store.locate(named.astype(np.int64))
         return like(images, home), like(np.where(images < 0, -1, rows), home)
 
     def _add(self, images: Sequence[Any], extras: Sequence[Any] | None = None) -> None:
@@ -191,21 +266,20 @@ class DescriptorMatcher(Placed):
     def _rows(self, value: Any, name: str) -> Array | None:
         if (value := unwrap(value)) is None:
             return None
-        check_placed(value, name, self._device)
-        return self._as_rows(value if self._device else on_host(value), name)
+        return self._as_rows(self._backend.accept(value, name), name)
 
     def _indexed(self, rows: Array) -> Index:
-        return self._learn_tensor(self._upload(rows)) if self._device else self._learn(rows)
+        return self._learn(self._backend.upload(rows))
 
     def _encoded(self, rows: Array) -> Query:
-        return self._encode_tensor(self._upload(rows)) if self._device else self._encode(rows)
+        return self._encode(self._backend.upload(rows))
 
     def _operands(
         self, query: Any, train: Any, mask: Any, names: tuple[str, str] = ("queryDescriptors", "trainDescriptors")
     ) -> tuple[Query, Store, Array | None]:
         """The encoded query, the store to search and one mask over all its rows."""
         query, store = self._rows(query, names[0]), self._store
-        check_placed(mask, "mask", self._device)
+        self._backend.check(mask, "mask")
         if train is not STORED:
             rows = self._rows(train, names[1])
             if rows is None or query is None:
@@ -229,9 +303,25 @@ class DescriptorMatcher(Placed):
         return found
 
     def _configure(self, settings: dict[str, Any]) -> None:
-        other = type(self)(**settings, **self._placement())
+        other = self.clone(emptyTrainData=True)
+        super(DescriptorMatcher, other)._configure(settings)
         other._add(self._store.images, self._store.extras)
         self.__dict__ = other.__dict__
+
+    def _contents(self) -> dict[str, np.ndarray]:
+        store = self._store
+        filled = [on_host(rows) for rows in store.images if len(rows)]
+        return {"descriptors": np.concatenate(filled) if filled else np.empty(0), "starts": store.starts}
+
+    @classmethod
+    def _restore(cls, settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> Self:
+        matcher = cls(**settings)
+        if contents:
+            rows, starts = contents["descriptors"], contents["starts"].tolist()
+            if starts[:1] != [0] or starts != sorted(starts) or starts[-1] != len(rows):
+                raise error("its images do not add up to its descriptors")
+            matcher._add([rows[start:stop] for start, stop in pairwise(starts)])
+        return matcher
 
     def __getstate__(self) -> dict[str, Any]:
         # An index is laid out for this processor or device, so the receiver learns again.
@@ -239,7 +329,7 @@ class DescriptorMatcher(Placed):
         return {**self.__dict__, "_store": (tuple(map(on_host, store.images)), store.extras)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"_store": Store()})
+        self.__dict__ = state | {"_store": Store()}
         self._add(*state["_store"])
 
 

@@ -18,7 +18,6 @@ from cvmatch.matching.selection import (
     padded,
 )
 
-MAX_SHORTLIST = 4096  # rows a query that `rerank` is asked to hold
 Query = Any  # encoded query rows: anything with len() that takes a slice or an index array
 Pairs = tuple[np.ndarray, np.ndarray]  # int64 query indices, ascending, and the train index of each
 
@@ -128,7 +127,7 @@ class Index:
             collect_pairs(queries, trains, self.pair_distances(query, queries, trains), heaps, owners)
         return Found(*drain(heaps)).with_owners(drain(owners)[0][:, 0])
 
-    def rerank(self, query: Query, request: Request, shortlist: np.ndarray) -> Found:
+    def rerank(self, query: Query, request: Request, shortlist: Array) -> Found:
         """`search` within the `indices` that a cheaper index found for the same queries and mask."""
         listed = shortlist >= 0
         return self.search_pairs(query, request, [(np.repeat(np.arange(len(query)), listed.sum(1)), shortlist[listed])])

@@ -1,15 +1,31 @@
 """Features for OpenCV's stitching pipeline, whose own functions can only call detectors written in C++."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol, overload
 
 import cv2
 import numpy as np
 
 from cvmatch.core.checks import as_array
 from cvmatch.core.errors import error, opencv_failing_as
+from cvmatch.core.types import Image, Mask
 from cvmatch.matching.arguments import plain_rows, unwrap
 
 
+class FeaturesFinder(Protocol):
+    """Such as cvmatch.CNN or cv2.SIFT."""
+
+    def detectAndCompute(self, image: Any, mask: Any, /) -> Any: ...
+
+
+@overload
+def computeImageFeatures(
+    featuresFinder: FeaturesFinder, image: Image, mask: Mask = None
+) -> "cv2.detail.ImageFeatures": ...
+@overload
+def computeImageFeatures(
+    featuresFinder: FeaturesFinder, image: Sequence[Image], mask: Sequence[Mask] | None = None
+) -> "tuple[cv2.detail.ImageFeatures, ...]": ...
 def computeImageFeatures(featuresFinder: Any, image: Any, mask: Any = None) -> Any:
     """The cv2.detail.ImageFeatures of an image, or a tuple of them for a list of images and a list of masks.
 
@@ -25,7 +41,7 @@ def computeImageFeatures(featuresFinder: Any, image: Any, mask: Any = None) -> A
     return tuple(_features(featuresFinder, one, masks[index], index) for index, one in enumerate(image))
 
 
-def _features(finder: Any, image: Any, mask: Any, index: int) -> cv2.detail.ImageFeatures:
+def _features(finder: Any, image: Any, mask: Any, index: int) -> "cv2.detail.ImageFeatures":
     shape = as_array(image, "image").shape
     if len(shape) not in (2, 3):
         raise error(f"image must be one image or a list of them, not an array of shape {shape}")

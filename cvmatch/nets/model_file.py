@@ -5,7 +5,11 @@ ONNX itself notices a file that is cut short but not one whose weights are damag
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
 
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath, read_bytes
@@ -26,6 +30,7 @@ class ModelFile:
     architecture: Architecture = field(compare=False)
     content: bytes = field(compare=False, repr=False)
     checksum: bytes
+    name: str = field(default="", compare=False)  # as its user gave it
 
     @classmethod
     def read(cls, path: StrPath, kind: str) -> "ModelFile":
@@ -43,7 +48,7 @@ class ModelFile:
             )
         if header["kind"] != kind:
             raise error(f"{name} comes from `cvmatch train {header['kind']}`; this needs one from `train {kind}`")
-        return cls(kind, parse(Architecture, header["network"], "network"), content, checksum)
+        return cls(kind, parse(Architecture, header["network"], "network"), content, checksum, name)
 
 
 def doc_string(kind: str, architecture: Architecture) -> str:
@@ -58,3 +63,15 @@ def seal(content: bytes) -> bytes:
 
 def _checksum(body: bytes) -> bytes:
     return hashlib.sha256(body).hexdigest().encode()
+
+
+def embedded(model: ModelFile) -> dict[str, np.ndarray]:
+    """What a saved object keeps of its model. Later releases ship other weights, so a name would not do."""
+    return {"model": np.frombuffer(model.content, np.uint8)}
+
+
+def with_embedded(settings: dict[str, Any], contents: Mapping[str, np.ndarray], kind: str) -> dict[str, Any]:
+    """The settings, with the model that was saved in place of its name."""
+    if "model" not in contents:
+        return settings
+    return settings | {"model": ModelFile.from_bytes(contents["model"].tobytes(), kind, settings["model"])}

@@ -15,22 +15,26 @@ _KIND, _VERSION = "one-way base", 1
 Learned = tuple[Sequence[np.ndarray], Sequence[References | None]]  # for each image, its rows and its references
 
 
-def save(path: StrPath, basis: Basis, learned: Learned) -> None:
+def save(path: StrPath, basis: Basis, learned: Learned, size_factor: float | None = None) -> None:
     arrays = basis.arrays() | {"images": np.array(len(learned[0]))}
+    if size_factor is not None:
+        arrays["size_factor"] = np.array(size_factor)
     for image, (rows, references) in enumerate(zip(*learned, strict=True)):
         fields = {"rows": rows.reshape(-1, basis.width)} | (references._asdict() if references else {})
         arrays |= {f"{name}_{image}": array for name, array in fields.items()}
     save_arrays(path, _KIND, _VERSION, arrays)
 
 
-def load(path: StrPath) -> tuple[Basis, Learned]:
+def load(path: StrPath) -> tuple[Basis, Learned, float | None]:
+    """The basis, what was learned with it, and the sizeFactor of the matcher that saved it."""
     arrays = load_arrays(path, _KIND, _VERSION)
     try:
         basis = Basis.from_arrays(arrays)
         images = [arrays[f"rows_{image}"] for image in range(int(arrays["images"]))]
         for rows in images:
             basis.check(rows, "a stored image")
-        return basis, (images, [_references(arrays, image, len(rows)) for image, rows in enumerate(images)])
+        references = [_references(arrays, image, len(rows)) for image, rows in enumerate(images)]
+        return basis, (images, references), float(arrays["size_factor"]) if "size_factor" in arrays else None
     except (IndexError, KeyError, TypeError, ValueError) as cause:
         raise error(f"{path} is a damaged one-way base ({cause})") from None
 

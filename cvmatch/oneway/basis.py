@@ -79,9 +79,14 @@ class Basis:
         return len(self.synthesis) + 1
 
     @cached_property
+    def checksum(self) -> int:
+        """Of the components, which decide the rows. The poses do not count."""
+        return zlib.crc32(self.analysis.tobytes())
+
+    @cached_property
     def tag(self) -> np.float32:
         """Tells this basis's rows from others. It is the same in all of them, so it adds nothing to a distance."""
-        return np.float32((zlib.crc32(self.analysis.tobytes()) % 2**23 + 2**23) / 2**34)
+        return np.float32((self.checksum % 2**23 + 2**23) / 2**34)
 
     def rows(self, patches: np.ndarray) -> np.ndarray:
         rows = np.empty((len(patches), self.width), np.float32)

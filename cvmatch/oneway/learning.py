@@ -15,10 +15,11 @@ from cvmatch.matching.search import Query
 from cvmatch.matching.store import Store
 from cvmatch.oneway.basis import Basis, second_moments
 from cvmatch.oneway.poses import SIDE, WINDOW
-from cvmatch.patches.frontend import Feature2D
-from cvmatch.patches.keypoints import as_keypoints
+from cvmatch.patches.detection import Detector
+from cvmatch.patches.keypoints import Detection, as_keypoints
+from cvmatch.patches.pyramid import Pyramid
 from cvmatch.patches.sampler import describe_patches, sample_patches
-from cvmatch.patches.view import View
+from cvmatch.patches.sizes import frames_of
 
 RELEARN = 128  # rows of small additions that are merged, so that a search has few parts
 _TRAINING_KEYPOINTS, _TRAINING_IMAGES = 200, 32  # keypoints an image, and images at a time
@@ -26,13 +27,13 @@ _TRAINING_KEYPOINTS, _TRAINING_IMAGES = 200, 32  # keypoints an image, and image
 
 def patch_moments(images: Iterable[Any]) -> np.ndarray:
     """Of the patches at the keypoints of images, which are arrays or file names."""
-    detector = Feature2D(_TRAINING_KEYPOINTS)
+    detector = Detector(_TRAINING_KEYPOINTS)
 
     def patches(image: Any) -> np.ndarray:
-        view = View(read_image(image) if isinstance(image, str | PathLike) else image, "an image")
-        if not len(frames := detector._detect(view, None).frames):
+        pyramid = Pyramid.of(read_image(image) if isinstance(image, str | PathLike) else image, "an image")
+        if not len(frames := detector.detectFrames(pyramid)):
             return np.empty((0, SIDE, SIDE), np.float32)
-        return sample_patches(view.pyramid, frames, SIDE, WINDOW, standardise=True)
+        return sample_patches(pyramid.scale_space, frames, SIDE, WINDOW, standardise=True)
 
     def batches(waiting: Iterator[Any]) -> Iterator[np.ndarray]:
         while some := list(islice(waiting, _TRAINING_IMAGES)):
@@ -43,18 +44,18 @@ def patch_moments(images: Iterable[Any]) -> np.ndarray:
     return moments
 
 
-def describe(basis: Basis, view: View, frames: np.ndarray) -> np.ndarray:
+def describe(basis: Basis, pyramid: Pyramid, frames: np.ndarray) -> np.ndarray:
     rows = np.empty((len(frames), basis.width), np.float32)
     if len(frames):
-        describe_patches(view.pyramid, frames, SIDE, WINDOW, basis.rows, rows)
+        describe_patches(pyramid.scale_space, frames, SIDE, WINDOW, basis.rows, rows)
     return rows
 
 
-def study(basis: Basis, view: View, keypoints: Any, size_factor: float | None) -> tuple[np.ndarray, References]:
+def study(basis: Basis, pyramid: Pyramid, keypoints: Any, size_factor: float | None) -> tuple[np.ndarray, References]:
     """The rows and the references of a train image."""
-    keypoints = as_keypoints(keypoints)
-    frames = view.frames(keypoints, size_factor)
-    return describe(basis, view, frames), References.cut(view, keypoints, frames)
+    keypoints = keypoints if isinstance(keypoints, Detection) else as_keypoints(keypoints)
+    frames = frames_of(keypoints, pyramid, size_factor)
+    return describe(basis, pyramid, frames), References.cut(pyramid, as_keypoints(keypoints), frames)
 
 
 def best_poses(store: Store, query: Query, indices: np.ndarray) -> np.ndarray:

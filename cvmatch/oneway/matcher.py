@@ -1,31 +1,47 @@
 """The one-way matcher: a DescriptorMatcher on rows, and OpenCV 2.4's GenericDescriptorMatcher on images."""
 
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypedDict, overload
 
 import cv2
 import numpy as np
+from typing_extensions import Self, Unpack
 
-from cvmatch.core.algorithm import Setting
 from cvmatch.core.arrays import Array, is_tensor, on_host
 from cvmatch.core.checks import is_sequence
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath
-from cvmatch.gpu.devices import as_device
-from cvmatch.matching.frontend import DescriptorMatcher, Matches
+from cvmatch.core.settings import Settings
+from cvmatch.core.types import Device, Image, KeyPoints, Mask, Matches, Matrix
+from cvmatch.gpu.devices import as_backend
+from cvmatch.matching.frontend import DescriptorMatcher, Masks
 from cvmatch.matching.search import Index, Request
 from cvmatch.matching.store import Store
+from cvmatch.oneway import archive
 from cvmatch.oneway.base import OneWayDescriptorBase, as_base
+from cvmatch.oneway.basis import Basis
 from cvmatch.oneway.learning import RELEARN, best_poses, describe, study
 from cvmatch.oneway.search import PoseIndex, encode
 from cvmatch.oneway.verify import Seeds, verify
-from cvmatch.patches.foreign import ForeignDetector, size_factor
-from cvmatch.patches.keypoints import KeyPoints, as_keypoints, copy_keypoints, to_keypoints
-from cvmatch.patches.view import View
+from cvmatch.patches.foreign import ForeignDetector, KeypointFinder
+from cvmatch.patches.keypoints import AnyKeyPoints, Detection, as_keypoints, copy_keypoints, to_keypoints
+from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.sizes import frames_of, size_factor
 
 _SEED_DISTANCE = 0.75  # few right candidates are farther
 
 
+class BaseOptions(TypedDict, total=False):
+    poseCount: int
+    pcaFilename: StrPath | None
+    trainPath: StrPath | None
+    trainImagesList: StrPath | None
+
+
 class PoseMatch(NamedTuple):
+    """A match as in cv2.DMatch, with how the patch around it is posed."""
+
     queryIdx: int
     trainIdx: int
     imgIdx: int
@@ -38,91 +54,116 @@ class PoseMatch(NamedTuple):
 
 
 class OneWayDescriptorMatcher(DescriptorMatcher):
-    """Matches OneWayDescriptor's rows, or images with keypoints, under every pose.
+    """Matches OneWayDescriptor's descriptors, or images with keypoints, under every pose.
 
-    It starts with the basis and the keypoints of `base`, an object or a file, and never changes it. `detector` and
-    `scaleFactor` say what the sizes of other detectors' keypoints mean, as they do for OneWayDescriptor.
-    `device` is where rows are learned and searched.
+    Args:
+        base: A OneWayDescriptorBase or its file. The matcher starts with its basis and keypoints, and never changes it.
+        detector, sizeFactor: What the sizes of other detectors' keypoints mean, as for OneWayDescriptor.
+        device: Where descriptors are learned and searched: "cpu" or "cuda".
+        **params: OneWayDescriptorBase's arguments, in place of `base`.
     """
 
     _relearn = RELEARN
+    _index: Callable[[Basis, Array], Index]
+    _encoder: Callable[[Basis, Array], Array]
 
     def __init__(
         self,
         base: OneWayDescriptorBase | StrPath | None = None,
         *,
-        detector: Any = None,
-        scaleFactor: float | None = None,
-        device: Any = "cpu",
-        **params: Any,
+        detector: KeypointFinder | None = None,
+        sizeFactor: float | None = None,
+        device: Device = "cpu",
+        **params: Unpack[BaseOptions],
     ) -> None:
+        made = OneWayDescriptorBase(**params) if params else as_base(base)
         if params and base is not None:
             raise error(f"give either base or {', '.join(params)}, which would make another one")
-        base = OneWayDescriptorBase(**params) if params else as_base(base)
-        self._basis, self._device = base._basis, as_device(device)
-        if self._device is None:
-            self._store = base._store
-        else:
-            self._add(base._store.images, base._store.extras)
-        self._size_factor = size_factor(None if detector is None else ForeignDetector(detector), scaleFactor)
+        self._base, self._basis, self._backend = made._bare(), made._basis, as_backend(device)
+        self._size_factor = size_factor(None if detector is None else ForeignDetector(detector).detector, sizeFactor)
+        if self._backend.uses_torch:
+            from cvmatch.oneway import device as on_device
 
+            self._index, self._encoder = on_device.DevicePoseIndex, on_device.encode
+            self._add(made._store.images, made._store.extras)
+        else:
+            self._index, self._encoder, self._store = PoseIndex, encode, made._store
+
+    @classmethod
+    def load(cls, filename: StrPath, *, device: Device = "cpu") -> Self:
+        """The matcher that `save` wrote, with all that it had learned, working on `device`."""
+        basis, learned, factor = archive.load(filename)
+        matcher = cls(
+            OneWayDescriptorBase._of(basis, origin={"base": os.fspath(filename)}), sizeFactor=factor, device=device
+        )
+        matcher._add(*learned)
+        return matcher
+
+    @overload
+    def addImages(self, images: Sequence[Image], keypoints: Sequence[AnyKeyPoints]) -> None: ...
+    @overload
+    def addImages(self, images: Image, keypoints: AnyKeyPoints) -> None: ...
     def addImages(self, images: Any, keypoints: Any) -> None:
         """Learn a list of images, each with its own keypoints. On an error, none is added."""
-        several = is_sequence(keypoints) and len(keypoints) and is_sequence(keypoints[0])
-        if not several and (isinstance(images, np.ndarray | cv2.UMat) or is_tensor(images)):
+        several = (
+            is_sequence(keypoints)
+            and len(keypoints)
+            and (is_sequence(keypoints[0]) or isinstance(keypoints[0], Detection))
+        )
+        if not several and (isinstance(images, np.ndarray | cv2.UMat | Pyramid) or is_tensor(images)):
             images, keypoints = [images], [keypoints]
         if not (is_sequence(images) and is_sequence(keypoints) and len(images) == len(keypoints)):
             raise error("images and keypoints must be lists of the same length, with a sequence of keypoints an image")
         studied = [
-            study(
-                self._basis,
-                image if isinstance(image, View) else View(image, f"images[{position}]"),
-                found,
-                self._size_factor,
-            )
+            study(self._basis, Pyramid.of(image, f"images[{position}]", holes=True), found, self._size_factor)
             for position, (image, found) in enumerate(zip(images, keypoints, strict=True))
         ]
         self._add([rows for rows, _ in studied], [references for _, references in studied])
 
     def matchImage(
-        self, image: Any, keypoints: Any, trainImage: Any = None, trainKeypoints: Any = None, mask: Any = None
+        self,
+        image: Image,
+        keypoints: AnyKeyPoints,
+        trainImage: Image = None,
+        trainKeypoints: AnyKeyPoints = None,
+        mask: Mask | Masks = None,
     ) -> Matches:
         """`match` for the keypoints of an image, against the stored set or another image's keypoints."""
         return self.match(self._describe(image, keypoints), **self._against(trainImage, trainKeypoints, mask))
 
     def knnMatchImage(
         self,
-        image: Any,
-        keypoints: Any,
-        trainImage: Any = None,
-        trainKeypoints: Any = None,
+        image: Image,
+        keypoints: AnyKeyPoints,
+        trainImage: Image | float = None,
+        trainKeypoints: AnyKeyPoints = None,
         k: int | None = None,
-        mask: Any = None,
+        mask: Mask | Masks = None,
         compactResult: bool = False,
     ) -> tuple[Matches, ...]:
         """`knnMatch` likewise. On the stored set, k may come third."""
-        if k is None and trainKeypoints is None:
-            trainImage, k = None, trainImage
-        against = self._against(trainImage, trainKeypoints, mask)
-        return self.knnMatch(self._describe(image, keypoints), k=k, compactResult=compactResult, **against)
+        train, count = _third_or_later(trainImage, trainKeypoints, k)
+        against = self._against(train, trainKeypoints, mask)
+        return self.knnMatch(self._describe(image, keypoints), k=count, compactResult=compactResult, **against)
 
     def radiusMatchImage(
         self,
-        image: Any,
-        keypoints: Any,
-        trainImage: Any = None,
-        trainKeypoints: Any = None,
+        image: Image,
+        keypoints: AnyKeyPoints,
+        trainImage: Image | float = None,
+        trainKeypoints: AnyKeyPoints = None,
         maxDistance: float | None = None,
-        mask: Any = None,
+        mask: Mask | Masks = None,
         compactResult: bool = False,
     ) -> tuple[Matches, ...]:
         """`radiusMatch` likewise. On the stored set, maxDistance may come third."""
-        if maxDistance is None and trainKeypoints is None:
-            trainImage, maxDistance = None, trainImage
-        rows, against = self._describe(image, keypoints), self._against(trainImage, trainKeypoints, mask)
-        return self.radiusMatch(rows, maxDistance=maxDistance, compactResult=compactResult, **against)
+        train, limit = _third_or_later(trainImage, trainKeypoints, maxDistance)
+        rows, against = self._describe(image, keypoints), self._against(train, trainKeypoints, mask)
+        return self.radiusMatch(rows, maxDistance=limit, compactResult=compactResult, **against)
 
-    def classify(self, image: Any, keypoints: Any, trainImage: Any = None, trainKeypoints: Any = None) -> KeyPoints:
+    def classify(
+        self, image: Image, keypoints: AnyKeyPoints, trainImage: Image = None, trainKeypoints: AnyKeyPoints = None
+    ) -> KeyPoints:
         """Copies of the keypoints, each with the class_id of its nearest train keypoint, or -1 if it has none."""
         keypoints, matcher = copy_keypoints(as_keypoints(keypoints)), self.clone(emptyTrainData=trainImage is not None)
         if trainImage is not None:
@@ -133,11 +174,36 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
             keypoint.class_id = int(classes.get(position, -1))
         return keypoints
 
-    def matchWithPose(self, image: Any, keypoints: Any) -> tuple[PoseMatch, ...]:
-        """Verified one-to-one matches against the images of `addImages`, in the order of the query keypoints."""
-        view = View(image)
-        frames = view.frames(as_keypoints(keypoints), self._size_factor)
-        return self._match_view(view, frames, describe(self._basis, view, frames))
+    def matchWithPose(
+        self, image: Image, keypoints: AnyKeyPoints, descriptors: Matrix | None = None
+    ) -> tuple[PoseMatch, ...]:
+        """Verified one-to-one matches against the images of `addImages`, each with its own homography.
+
+        Args:
+            image: The query image, or its Pyramid.
+            keypoints: Its keypoints. Matches come in their order.
+            descriptors: OneWayDescriptor's for those keypoints, if several matchers are to share that work.
+        """
+        pyramid, store = Pyramid.of(image, holes=True), self._store
+        frames, references = frames_of(keypoints, pyramid, self._size_factor), _references(store, "matchWithPose")
+        if not len(frames) or not store.count:
+            return ()
+        rows = (
+            describe(self._basis, pyramid, frames)
+            if descriptors is None
+            else self._rows(on_host(descriptors), "descriptors")
+        )
+        if rows is None or len(rows) != len(frames):
+            raise error(f"descriptors must have one for each of the {len(frames)} keypoints")
+        points = frames[:, :, 2].astype(np.float64)
+        found = verify(
+            pyramid.scale_space, points, lambda some: self._seeds(frames[some], rows[some], store), references
+        )
+        centres = _train_frames(store, found.images, found.trains)[:, :, 2:]
+        homographies = found.poses
+        homographies[:, :, 2:] -= homographies[:, :, :2] @ centres
+        columns = found.queries, found.trains, found.images, np.sqrt(2 - 2 * found.scores), found.scores
+        return tuple(map(PoseMatch, *(column.tolist() for column in columns), homographies))
 
     def getTrainKeypoints(self) -> tuple[KeyPoints, ...]:
         """Of each stored image; none for one that was added as rows."""
@@ -145,27 +211,11 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
 
     def getBase(self) -> OneWayDescriptorBase:
         """The basis and the keypoints learned so far."""
-        store = self._store
-        learned = store if self._device is None else (tuple(map(on_host, store.images)), store.extras)
-        return OneWayDescriptorBase._of(self._basis, learned)
+        return OneWayDescriptorBase._of(self._basis, self._learned(), self._base._origin)
 
     def save(self, filename: StrPath) -> None:
-        """Write the basis and the learned keypoints, for `create(base=filename)`."""
-        self.getBase().save(filename)
-
-    def _match_view(self, view: View, frames: np.ndarray, rows: np.ndarray) -> tuple[PoseMatch, ...]:
-        """`matchWithPose` on an image that is already described, so that several matchers can share that work."""
-        store = self._store
-        references = _references(store, "matchWithPose")
-        if not len(frames) or not store.count:
-            return ()
-        points = frames[:, :, 2].astype(np.float64)
-        found = verify(view.pyramid, points, lambda some: self._seeds(frames[some], rows[some], store), references)
-        centres = _train_frames(store, found.images, found.trains)[:, :, 2:]
-        homographies = found.poses
-        homographies[:, :, 2:] -= homographies[:, :, :2] @ centres
-        columns = found.queries, found.trains, found.images, np.sqrt(2 - 2 * found.scores), found.scores
-        return tuple(map(PoseMatch, *(column.tolist() for column in columns), homographies))
+        """Write the basis, the learned keypoints and the settings, for `load`. The file also serves as a `base`."""
+        archive.save(filename, self._basis, self._learned(), self._size_factor)
 
     def _seeds(self, frames: np.ndarray, rows: np.ndarray, store: Store) -> Seeds:
         query = self._encoded(rows)
@@ -182,9 +232,9 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
         poses[:, :2, 2], poses[:, 2, 2] = frames[queries, :, 2], 1
         return Seeds(queries, images, trains, poses)
 
-    def _describe(self, image: Any, keypoints: Any, name: str = "image") -> np.ndarray:
-        view = View(image, name)
-        return describe(self._basis, view, view.frames(as_keypoints(keypoints), self._size_factor))
+    def _describe(self, image: Image, keypoints: AnyKeyPoints, name: str = "image") -> np.ndarray:
+        pyramid = Pyramid.of(image, name, holes=True)
+        return describe(self._basis, pyramid, frames_of(keypoints, pyramid, self._size_factor))
 
     def _against(self, image: Any, keypoints: Any, mask: Any) -> dict[str, Any]:
         """The keywords that choose between the stored set and a train image."""
@@ -199,27 +249,30 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
         self._basis.check(rows, name)
         return rows
 
-    def _learn(self, rows: np.ndarray) -> PoseIndex:
-        return PoseIndex(self._basis, rows)
+    def _learn(self, rows: Array) -> Index:
+        return self._index(self._basis, rows)
 
-    def _encode(self, rows: np.ndarray) -> np.ndarray:
-        return encode(self._basis, rows)
+    def _encode(self, rows: Array) -> Array:
+        return self._encoder(self._basis, rows)
 
-    def _learn_tensor(self, rows: Any) -> Index:
-        from cvmatch.oneway.device import DevicePoseIndex
+    def _settings(self) -> Settings:
+        return {"sizeFactor": self._size_factor}
 
-        return DevicePoseIndex(self._basis, rows)
-
-    def _encode_tensor(self, rows: Any) -> Any:
-        from cvmatch.oneway.device import encode
-
-        return encode(self._basis, rows)
-
-    def _settings(self) -> dict[str, Setting]:
-        return {"scaleFactor": self._size_factor}
+    def _written(self) -> Settings:
+        return self._settings() | self._base._written()
 
     def _configure(self, settings: dict[str, Any]) -> None:
-        self.__dict__ = type(self)(self.getBase(), **settings, **self._placement()).__dict__
+        base = self._base._named_in(settings)
+        super()._configure(settings | {"base": base})
+
+    def _learned(self) -> archive.Learned:
+        store = self._store
+        return tuple(map(on_host, store.images)), store.extras
+
+
+def _third_or_later(third: Any, train_keypoints: Any, later: Any) -> tuple[Any, Any]:
+    """The train image and the number. On the stored set, the number may stand where the image would."""
+    return (None, third) if later is None and train_keypoints is None else (third, later)
 
 
 def _references(store: Store, method: str) -> tuple[Any, ...]:

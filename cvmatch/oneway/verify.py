@@ -10,7 +10,7 @@ from cvmatch.alignment.rectify import SCORE, SPREAD, STEP, Images, refine
 from cvmatch.alignment.references import References
 from cvmatch.oneway.growth import Region, grow_region
 from cvmatch.oneway.nearby import Nearby
-from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.pyramid import ScaleSpace
 
 REACH = 7.99  # pixels from a refined match to its query keypoint; a hair under 8, for rounding
 _SEED_SCORE, _SEED_DRIFT = 0.8, 3.0  # NCC; cells from its query keypoint
@@ -42,7 +42,7 @@ class Verified(NamedTuple):
     scores: np.ndarray
 
 
-def verify(pyramid: Pyramid, points: np.ndarray, search: Search, references: Sequence[References]) -> Verified:
+def verify(pyramid: ScaleSpace, points: np.ndarray, search: Search, references: Sequence[References]) -> Verified:
     """One-to-one matches for the query keypoints at `points`, in their order."""
     nearby = Nearby(points)
     regions = _find_regions(pyramid, nearby, search, references)
@@ -59,7 +59,7 @@ def _proof(queries: int, trains: int) -> float:
 
 
 def _find_regions(
-    pyramid: Pyramid, nearby: Nearby, search: Search, references: Sequence[References]
+    pyramid: ScaleSpace, nearby: Nearby, search: Search, references: Sequence[References]
 ) -> list[tuple[int, Region]]:
     """Grow regions from the seeds that none explains yet, and from a few that contradict one."""
     proof = _proof(len(nearby.points), sum(len(some.frames) for some in references if some))
@@ -96,7 +96,7 @@ def _explain(nearby: Nearby, region: Region, explained: np.ndarray) -> None:
 
 
 def _rectified(
-    pyramid: Pyramid, points: np.ndarray, seeds: Seeds, references: Sequence[References]
+    pyramid: ScaleSpace, points: np.ndarray, seeds: Seeds, references: Sequence[References]
 ) -> list[tuple[int, np.ndarray, np.ndarray]]:
     """The seeds that verify, in order, each with its pose and quality."""
     passed: list[tuple[int, np.ndarray, np.ndarray]] = []

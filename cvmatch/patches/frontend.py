@@ -1,235 +1,203 @@
-"""cv2.Feature2D's interface, written once. A descriptor only turns patches into rows."""
+"""cv2.Feature2D's interface, written once. A method only turns patches into descriptors."""
 
-from functools import cached_property
-from itertools import accumulate, compress, pairwise
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, overload
 
 import cv2
 import numpy as np
+from typing_extensions import Unpack
 
-from cvmatch.core.algorithm import Setting
-from cvmatch.core.arrays import Array, is_tensor, like, on_host
-from cvmatch.core.checks import as_finite, as_flag, as_int, is_sequence
+from cvmatch.core.arrays import Array, is_tensor, on_host
+from cvmatch.core.checks import as_finite, as_flag
 from cvmatch.core.errors import error
-from cvmatch.core.images import as_mask
-from cvmatch.gpu.devices import Placed, as_device, check_placed
-from cvmatch.patches.detector import find_peaks
-from cvmatch.patches.foreign import ForeignDetector, size_factor, to_frames
-from cvmatch.patches.keypoints import ANGLE, COLUMNS, KeyPoints, as_keypoints, copy_keypoints, to_keypoints, to_table
-from cvmatch.patches.regions import region_frames
-from cvmatch.patches.sampler import BATCH, describe_patches
-from cvmatch.patches.selection import select
-from cvmatch.patches.view import View
+from cvmatch.core.types import Device, HostImage, Image, KeyPoints, Mask, Matrix, TensorT
+from cvmatch.gpu.devices import Placed, as_backend
+from cvmatch.patches.describing import Encoding, describer_for
+from cvmatch.patches.detection import Detector, is_batch, one_per_image
+from cvmatch.patches.foreign import KeypointFinder
+from cvmatch.patches.keypoints import AnyKeyPoints, Detection, as_keypoints, copy_keypoints
+from cvmatch.patches.opencv_options import OpenCVOptions
+from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.sampler import BATCH
+from cvmatch.patches.sizes import frames_of
 
-_MOST_CHANNELS = 16  # a last axis longer than this is the width of a stack of grey images
 
+class Feature2D(Detector, Placed):
+    """The base of every feature class: a Detector that also describes the patch around each keypoint.
 
-class Feature2D(Placed):
-    """Detects keypoints and describes their patches.
-
-    `nfeatures` is the most keypoints to return, or 0 for all. `spread` shares them evenly over the image in place of
-    taking the strongest. `detector` is any cv2 detector to use in place of the built-in one, and `scaleFactor`
-    multiplies the sizes of keypoints to make them mean what SIFT's do. `device` is where patches are described.
-
-    A subclass sets the four attributes below and supplies `_rows`, and `_tensor_rows` if it takes a device.
+    It takes Detector's arguments, and `device`, which is where patches are described: "cpu" or "cuda".
+    A subclass sets `_side`, `_window`, `_width` and `_dtype`, and supplies `_rows`.
     """
 
     _side: int  # pixels across a patch
     _window: float  # keypoint sizes across a patch
-    _width: int  # elements in a row
+    _width: int  # elements in a descriptor
     _dtype: Any = np.float32
-    _batch = BATCH
-    _never_waits = True  # whether `_tensor_rows` can be recorded as a CUDA graph
+    _batch = BATCH  # patches that `_rows` gets at a time on the CPU
+    _never_waits = True  # whether `_rows` on a GPU can be recorded as a CUDA graph
 
     def __init__(
         self,
-        nfeatures: int,
-        *,
+        nfeatures: int = 1000,
+        *arguments: float,
         spread: bool = False,
-        detector: Any = None,
-        scaleFactor: float | None = None,
-        device: Any = "cpu",
+        upright: bool = False,
+        detector: KeypointFinder | None = None,
+        sizeFactor: float | None = None,
+        device: Device = "cpu",
+        **options: Unpack[OpenCVOptions],
     ) -> None:
-        self._nfeatures = as_int(nfeatures, "nfeatures")
-        self._spread = as_flag(spread, "spread")
-        self._detector = None if detector is None else ForeignDetector(detector)
-        self._scale_factor = None if scaleFactor is None else size_factor(None, scaleFactor)
-        self._device = as_device(device)
+        super().__init__(
+            nfeatures, *arguments, spread=spread, upright=upright, detector=detector, sizeFactor=sizeFactor, **options
+        )
+        if options.get("descriptorType", own := _opencv_type(self._dtype)) != own:
+            raise error(f"descriptorType must be {own} for {type(self).__name__}; DeepCD gives bytes, and CNN floats")
+        self._backend = as_backend(device)
+        self._describer = describer_for(self._backend)
 
-    def detect(self, image: Any = None, mask: Any = None, *, images: Any = None, masks: Any = None) -> Any:
-        """The keypoints of an image, strongest first; or a tuple of those for a list of images and of masks."""
-        image, mask = image if images is None else images, mask if masks is None else masks
-        if _is_batch(image):
-            return tuple(map(self.detect, image, _one_per_image(mask, len(image), "masks")))
-        return self._detect(self._view(image), mask).keypoints()
-
+    @overload
+    def compute(
+        self, image: HostImage, keypoints: AnyKeyPoints, descriptors: Matrix | None = None
+    ) -> tuple[KeyPoints, Matrix]: ...
+    @overload
+    def compute(
+        self, image: cv2.UMat, keypoints: AnyKeyPoints, descriptors: cv2.UMat | None = None
+    ) -> tuple[KeyPoints, cv2.UMat]: ...
+    @overload
+    def compute(self, image: TensorT, keypoints: AnyKeyPoints) -> tuple[KeyPoints, TensorT]: ...
+    @overload
+    def compute(
+        self, image: Sequence[Image], keypoints: Sequence[AnyKeyPoints]
+    ) -> tuple[tuple[KeyPoints, ...], tuple[Matrix, ...]]: ...
+    @overload
+    def compute(
+        self, *, images: Sequence[Image], keypoints: Sequence[AnyKeyPoints]
+    ) -> tuple[tuple[KeyPoints, ...], tuple[Matrix, ...]]: ...
     def compute(self, image: Any = None, keypoints: Any = None, descriptors: Any = None, *, images: Any = None) -> Any:
-        """(keypoints, rows) with every keypoint, in order; or (tuple of keypoints, tuple of rows) for lists."""
-        image = image if images is None else images
-        if _is_batch(image):
-            lists = [as_keypoints(found) for found in _one_per_image(keypoints, len(image), "keypoints")]
-            views = [self._view(one) for one in image]
-            frames = [view.frames(found, self._size_factor) for view, found in zip(views, lists, strict=True)]
-            rows = self._describe_all(views, frames)
-            return tuple(map(copy_keypoints, lists)), tuple(map(self._placed, rows, image))
-        view, keypoints = self._view(image), as_keypoints(keypoints)
-        rows = self._describe(view, view.frames(keypoints, self._size_factor))
-        # A device works on while the keypoints are copied.
-        return copy_keypoints(keypoints), _deliver(self._placed(rows, image), descriptors, image)
+        """Describe the given keypoints, from any detector.
 
+        Args:
+            image: Grey, BGR or BGRA, of any depth, or a Pyramid; or a list of images, with a list of keypoints each.
+            keypoints: A sequence of cv2.KeyPoint. An angle of -1 is estimated.
+            descriptors: An array to fill and return, if it has the right shape and type.
+
+        Returns:
+            Copies of all N keypoints, in order, and their N x descriptorSize() descriptors; for lists, a tuple of each.
+        """
+        image = image if images is None else images
+        if is_batch(image):
+            lists = [as_keypoints(found) for found in one_per_image(keypoints, len(image), "keypoints")]
+            described = self._describe(map(self._framed, image, lists))
+            return tuple(map(copy_keypoints, lists)), tuple(map(self._delivered, described, image))
+        keypoints = keypoints if isinstance(keypoints, Detection) else as_keypoints(keypoints)
+        (rows,) = self._describe([self._framed(image, keypoints)])
+        # A device works on while the keypoints are copied.
+        return copy_keypoints(as_keypoints(keypoints)), _as_opencv(self._delivered(rows, image), descriptors, image)
+
+    @overload
+    def detectAndCompute(
+        self,
+        image: HostImage,
+        mask: Matrix | None = None,
+        descriptors: Matrix | None = None,
+        useProvidedKeypoints: bool = False,
+    ) -> tuple[KeyPoints, Matrix]: ...
+    @overload
+    def detectAndCompute(
+        self,
+        image: cv2.UMat,
+        mask: Mask = None,
+        descriptors: cv2.UMat | None = None,
+        useProvidedKeypoints: bool = False,
+    ) -> tuple[KeyPoints, cv2.UMat]: ...
+    @overload
+    def detectAndCompute(self, image: TensorT, mask: Mask = None) -> tuple[KeyPoints, TensorT]: ...
     def detectAndCompute(
         self, image: Any, mask: Any = None, descriptors: Any = None, useProvidedKeypoints: bool = False
     ) -> tuple[KeyPoints, Any]:
+        """Find an image's keypoints and describe them.
+
+        Args:
+            image: Grey, BGR or BGRA, of any depth, or a Pyramid.
+            mask: H x W; no keypoint lies where it is zero.
+            descriptors: An array to fill and return, if it has the right shape and type.
+            useProvidedKeypoints: Must be False; `compute` describes given keypoints.
+
+        Returns:
+            A tuple of N cv2.KeyPoint, strongest first, and their N x descriptorSize() descriptors. N may be 0.
+
+        Example:
+            keypoints, descriptors = cvmatch.DeepCD.create(1000).detectAndCompute(image, None)
+        """
         if as_flag(useProvidedKeypoints, "useProvidedKeypoints"):
             raise error("useProvidedKeypoints has no keypoints to use in Python; call compute(image, keypoints)")
-        view = self._view(image)
-        found = self._detect(view, mask)
-        rows = self._describe(view, found.frames)
-        return found.keypoints(), _deliver(self._placed(rows, image), descriptors, image, mask)
+        pyramid = self._pyramid(image, mask)
+        found = self.detectArrays(pyramid, mask)
+        (rows,) = self._describe([(pyramid, found.frames)])
+        return found.keypoints(), _as_opencv(self._delivered(rows, image), descriptors, image, mask)
 
-    def detectFrames(self, image: Any, mask: Any = None) -> np.ndarray:
-        """Keypoints as N x 2 x 3 float32 matrices, each mapping the unit circle onto its keypoint's outline.
-
-        With cv2.MSER as the detector, the outlines are its regions' ellipses.
-        """
-        view = self._view(image)
-        if self._detector is None or (regions := self._detector.regions(view.grey)) is None:
-            return self._detect(view, mask).frames
-        mask = as_mask(on_host(mask), view.grey.shape)
-        return region_frames(view, regions, self._size_factor or 1.0, self._nfeatures, mask, self._spread)
-
-    def computeFrames(self, image: Any, frames: Any) -> Array:
-        """A row for each frame."""
-        view, frames = self._view(image), as_finite(on_host(frames), "frames", (-1, 2, 3), np.float32)
-        return self._placed(self._describe(view, frames), image)
-
-    def setMaxFeatures(self, maxFeatures: int) -> None:
-        self._nfeatures = as_int(maxFeatures, "maxFeatures")
-
-    def getMaxFeatures(self) -> int:
-        return self._nfeatures
-
-    setNFeatures, getNFeatures = setMaxFeatures, getMaxFeatures  # SIFT's spelling
+    @overload
+    def computeFrames(self, image: HostImage | cv2.UMat, frames: Matrix) -> Matrix: ...
+    @overload
+    def computeFrames(self, image: TensorT, frames: Matrix | TensorT) -> TensorT: ...
+    def computeFrames(self, image: Any, frames: Any) -> Any:
+        """N x descriptorSize() descriptors for N x 2 x 3 frames, such as `detectFrames` gives."""
+        pyramid, frames = self._pyramid(image, holes=True), as_finite(on_host(frames), "frames", (-1, 2, 3), np.float32)
+        return self._delivered(self._describe([(pyramid, frames)])[0], image)
 
     def descriptorSize(self) -> int:
+        """The number of elements in a descriptor."""
         return self._width
 
     def descriptorType(self) -> int:
-        return cv2.CV_32F if self._dtype == np.float32 else cv2.CV_8U
+        """cv2.CV_32F, or cv2.CV_8U for packed bits."""
+        return _opencv_type(self._dtype)
 
     def defaultNorm(self) -> int:
+        """What to match the descriptors with: cv2.NORM_L2 or cv2.NORM_HAMMING."""
         return cv2.NORM_L2 if self._dtype == np.float32 else cv2.NORM_HAMMING
 
-    def empty(self) -> bool:
-        """True, as for OpenCV's detectors: nothing is stored."""
-        return True
+    def getPatchWindow(self) -> float:
+        """How many keypoint sizes wide the described patch is."""
+        return self._window
 
-    def clear(self) -> None:
-        """Does nothing, as for OpenCV's detectors."""
+    def getModelId(self) -> str:
+        """Names what makes these descriptors. Store it with a map: descriptors compare only if their ids are equal."""
+        return f"{type(self).__name__}:{self._fingerprint()}" + ":upright" * self._upright
 
-    def _rows(self, patches: np.ndarray) -> np.ndarray:
-        """Rows from N x side x side standardised patches. Several threads call it at once."""
+    def _rows(self, patches: Array) -> Array:
+        """Descriptors from N x side x side standardised patches. Several threads call it at once.
+
+        On a device, both are tensors, and records are returned as their bytes.
+        """
         raise NotImplementedError
 
-    def _tensor_rows(self, patches: Any) -> Any:
-        """`_rows` on the device. Records are returned as their bytes."""
-        raise NotImplementedError
+    def _fingerprint(self) -> str:
+        """Tells this model from the class's others."""
+        return f"{self._side}x{self._window:g}x{self._width}"
 
-    def _view(self, image: Any) -> View:
-        check_placed(image, "image", self._device)
-        return View(image)
+    def _pyramid(self, image: Image, mask: Mask = None, holes: bool = False) -> Pyramid:
+        self._backend.check(image, "image")
+        return super()._pyramid(image, mask, holes)
 
-    def _placed(self, rows: Array, image: Any) -> Array:
-        """Rows from a device stay tensors if the image was one, unless they are records."""
-        if self._device is None:
-            return rows
-        if is_tensor(image) and not np.dtype(self._dtype).names:
-            return like(rows, image)
-        return on_host(rows).view(self._dtype)
+    def _framed(self, image: Image, keypoints: AnyKeyPoints) -> tuple[Pyramid, np.ndarray]:
+        pyramid = self._pyramid(image, holes=True)  # `compute` has no mask to put over NaN
+        return pyramid, frames_of(keypoints, pyramid, self.getSizeFactor(), self._upright)
 
-    @property
-    def _size_factor(self) -> float | None:
-        return size_factor(self._detector, self._scale_factor)
+    def _describe(self, images: Iterable[tuple[Pyramid, np.ndarray]]) -> list[Array]:
+        shape = self._side, self._window, self._width, self._dtype
+        return self._describer(Encoding(*shape, self._batch, self._never_waits, self._rows), images)
 
-    def _detect(self, view: View, mask: Any) -> "Detection":
-        if view.grey.size == 0:
-            return Detection(np.empty((0, COLUMNS), np.float32), np.empty((0, 2, 3), np.float32))
-        mask = as_mask(on_host(mask), view.grey.shape)
-        if self._detector is None:
-            table = find_peaks(view.pyramid)
-            table = table[select(table, self._nfeatures, mask, self._spread)]
-            return Detection(table, to_frames(table, self._size_factor or 1.0, lambda: view.pyramid))
-        found = self._detector.detect(view.grey, mask)
-        table = to_table(found)
-        chosen = select(table, self._nfeatures, mask, self._spread)
-        table = table[chosen]
-        return Detection(table, to_frames(table, self._size_factor, lambda: view.pyramid), [found[i] for i in chosen])
-
-    def _describe(self, view: View, frames: np.ndarray) -> Array:
-        if self._device is not None and len(frames):
-            return self._describe_on_device([view], [frames])
-        rows = np.empty((len(frames), self._width), self._dtype)
-        if len(frames):
-            describe_patches(view.pyramid, frames, self._side, self._window, self._rows, rows, self._batch)
-        return rows
-
-    def _describe_all(self, views: list[View], frames: list[np.ndarray]) -> list[Array]:
-        counts = [len(some) for some in frames]
-        if self._device is None or not any(counts):
-            # Each view is dropped once described, so that one pyramid is alive at a time.
-            return [self._describe(views.pop(0), some) for some in frames]
-        rows = self._describe_on_device(list(compress(views, counts)), list(compress(frames, counts)))
-        return [rows[start:stop] for start, stop in pairwise(accumulate(counts, initial=0))]
-
-    def _describe_on_device(self, views: list[View], frames: list[np.ndarray]) -> Any:
-        return self._describer([view.source for view in views], frames, self._tensor_rows)
-
-    @cached_property
-    def _describer(self) -> Any:
-        from cvmatch.patches.device import Describer
-
-        return Describer(self._side, self._window, self._batch, self._never_waits, self._device)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_describer"}
-
-    def _settings(self) -> dict[str, Setting]:
-        return {"nfeatures": self._nfeatures, "spread": self._spread, "scaleFactor": self._scale_factor}
-
-    def _configure(self, settings: dict[str, Any]) -> None:
-        super()._configure({"detector": self._detector and self._detector.detector} | settings | self._placement())
+    def _delivered(self, rows: Array, image: Any) -> Array:
+        return self._describer.deliver(rows, self._dtype, image)
 
 
-class Detection:
-    """Keypoints as arrays, until someone asks for objects."""
-
-    def __init__(self, table: np.ndarray, frames: np.ndarray, originals: list[cv2.KeyPoint] | None = None) -> None:
-        self.table, self.frames, self.originals = table, frames, originals
-
-    def keypoints(self) -> KeyPoints:
-        if self.originals is None:
-            return to_keypoints(self.table)
-        for keypoint, angle in zip(self.originals, self.table[:, ANGLE].tolist(), strict=True):
-            keypoint.angle = angle
-        return tuple(self.originals)
+def _opencv_type(dtype: Any) -> int:
+    return cv2.CV_32F if dtype == np.float32 else cv2.CV_8U
 
 
-def _is_batch(image: Any) -> bool:
-    if isinstance(image, np.ndarray) or is_tensor(image):
-        return image.ndim == 4 or (image.ndim == 3 and image.shape[2] > _MOST_CHANNELS)
-    return isinstance(image, list | tuple)
-
-
-def _one_per_image(values: Any, count: int, name: str) -> Any:
-    if values is None or (isinstance(values, list | tuple) and not values):
-        return [None] * count
-    if not is_sequence(values := on_host(values)) or len(values) != count:
-        raise error(f"{name} must be a list with one entry for each of the {count} images")
-    return values
-
-
-def _deliver(rows: Array, buffer: Any, *arguments: Any) -> Any:
-    """Rows as OpenCV returns them: in the caller's buffer if it fits, and as a UMat if any argument was one."""
+def _as_opencv(rows: Array, buffer: Any, *arguments: Any) -> Any:
+    """Descriptors as OpenCV returns them: in the caller's buffer if it fits, and as a UMat if any argument was one."""
     if is_tensor(rows):
         return rows
     if isinstance(buffer, np.ndarray) and (buffer.shape, buffer.dtype) == (rows.shape, rows.dtype):

@@ -1,21 +1,55 @@
 """Keypoints as one float32 table, and the conversions between that, affine frames and cv2.KeyPoint."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
+from cvmatch.core.types import KeyPoints, Matrix
 from cvmatch.kernels.objects import Fields
 
 COLUMNS = 6
 X, Y, SIZE, ANGLE, RESPONSE, LEVEL = range(COLUMNS)  # LEVEL is cv2's `octave`
-KeyPoints = tuple[cv2.KeyPoint, ...]
 FIELDS = Fields(cv2.KeyPoint, "fffffii", "pt", "size", "angle", "response", "octave", "class_id")
+
+
+class Detection:
+    """Keypoints as float32 arrays, strongest first. It goes wherever a sequence of cv2.KeyPoint does in cvmatch.
+
+    Attributes:
+        table: N x 6: x, y, size, angle, response and octave, as in cv2.KeyPoint.
+        frames: N x 2 x 3 matrices, each mapping the unit circle onto its keypoint's outline.
+    """
+
+    def __init__(self, table: Matrix, frames: Matrix, originals: KeyPoints | None = None) -> None:
+        self.table, self.frames, self._originals = table, frames, originals
+
+    @property
+    def points(self) -> Matrix:
+        """N x 2, (x, y)."""
+        return self.table[:, :SIZE].copy()
+
+    def keypoints(self) -> KeyPoints:
+        """As cv2.KeyPoint objects."""
+        if self._originals is None:
+            return to_keypoints(self.table)
+        for keypoint, angle in zip(self._originals, self.table[:, ANGLE].tolist(), strict=True):
+            keypoint.angle = angle
+        return self._originals
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+
+AnyKeyPoints: TypeAlias = Sequence[cv2.KeyPoint] | Detection | Matrix | None  # an array is of cv2.KeyPoint objects
 
 
 def as_keypoints(keypoints: Any, name: str = "keypoints") -> KeyPoints:
     """None is no keypoints, as in OpenCV."""
+    if isinstance(keypoints, Detection):
+        return keypoints.keypoints()
     try:
         found = () if keypoints is None else tuple(keypoints)
     except TypeError:

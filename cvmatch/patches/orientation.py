@@ -11,7 +11,7 @@ import numpy as np
 from cvmatch.geometry.scale_space import patch_grid
 from cvmatch.kernels.products import RightFactor
 from cvmatch.kernels.threads import parallel_ranges
-from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.pyramid import ScaleSpace
 from cvmatch.patches.sampler import sample_patches
 
 _SIDE, _WINDOW = 8, 6.0
@@ -29,7 +29,7 @@ def _harmonics() -> RightFactor:
     return RightFactor((weights * (waves - np.average(waves, 0, weights[:, 0]))).view(np.float64))
 
 
-def estimate_angles(pyramid: Pyramid, frames: np.ndarray) -> np.ndarray:
+def estimate_angles(pyramid: ScaleSpace, frames: np.ndarray) -> np.ndarray:
     """Degrees in [0, 360) to turn each frame by, clockwise on screen."""
     parts = np.empty((len(frames), 2 * len(_FOLDS)), np.float32)
 

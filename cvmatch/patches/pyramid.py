@@ -4,17 +4,20 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvmatch.core.images import white_gain
+from cvmatch.core.arrays import Array, is_tensor, on_host, type_name
+from cvmatch.core.errors import error
+from cvmatch.core.images import MAX_PIXELS, MAX_SIDE, as_grey, white_gain
+from cvmatch.core.types import Image, Mask
 from cvmatch.geometry.scale_space import LEVELS, PLANES, blur_taps, octave_shapes
 from cvmatch.kernels import simd
 from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.threads import parallel_ranges
 
-START, WIDTH, HEIGHT, STRIDE, OCTAVE = range(5)  # the columns of Pyramid.planes
+START, WIDTH, HEIGHT, STRIDE, OCTAVE = range(5)  # the columns of ScaleSpace.planes
 SPAN = 2 * simd.LANES
 BAND_PIXELS = 100_000  # the least work worth a thread
 _MAX_SPARE_PIXELS = 16 << 20  # holds the pyramid of a 1920 x 1080 frame
@@ -24,7 +27,7 @@ _MARGIN = int(_RADII.max())
 _TAPS = np.stack([np.pad(blur_taps(plane), (0, _MARGIN - _RADII[plane])) for plane in range(PLANES)])
 
 
-class Pyramid(NamedTuple):
+class ScaleSpace(NamedTuple):
     """All planes in one uint16 array, so that one load fetches two neighbours and white is 65535.
 
     Row 0 of `planes` describes the input, and row 1 + octave * PLANES + k plane k of an octave.
@@ -42,10 +45,87 @@ class Pyramid(NamedTuple):
         return len(self.planes) // PLANES
 
 
-def build_pyramid(grey: np.ndarray) -> Pyramid:
+class Pyramid:
+    """An image with its Gaussian pyramid, which is built once, when it is first needed.
+
+    Pass it in place of the image to every call that looks at one frame, and they share that work. It keeps its own
+    grey copy, so the image may be overwritten afterwards.
+
+    Args:
+        image: Grey, BGR or BGRA, of any depth. None is an image without pixels, as in OpenCV.
+        mask: Zero where the image holds NaN or a no-data value. It does not limit detection, which has its own mask.
+    """
+
+    _scale_space: ScaleSpace | None
+
+    def __init__(self, image: Image, mask: Mask = None) -> None:
+        self._grey: np.ndarray | None = _as_grey(image, "image", mask, False).copy()
+        self._name, self._scale_space = "image", None
+        self.tensor: Any = None  # the image, if it is a tensor that patches can be read from where it is
+
+    @classmethod
+    def of(cls, image: Image, name: str = "image", mask: Mask = None, holes: bool = False) -> "Pyramid":
+        """A Pyramid as it is, or one that borrows an image for a call. With `holes`, NaN needs no mask."""
+        if isinstance(image, cls):
+            return image
+        pyramid = cls.__new__(cls)
+        pyramid._name, pyramid._scale_space = name, None
+        pyramid.tensor = image if _stays_on_device(image) else None
+        pyramid._grey = _as_grey(image, name, mask, holes) if pyramid.tensor is None else None
+        return pyramid
+
+    @property
+    def grey(self) -> np.ndarray:
+        """H x W uint8; or uint16, with white at 65535, if 8 bits would lose something."""
+        if self._grey is None:
+            self._grey = _as_grey(self.tensor, self._name, None, False)
+        return self._grey
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(height, width)."""
+        return self.grey.shape
+
+    @property
+    def source(self) -> Array:
+        """What a device reads patches from: `grey`, or the tensor."""
+        return self._filled_grey() if self.tensor is None else self.tensor
+
+    @property
+    def scale_space(self) -> ScaleSpace:
+        """The blurred planes, as kernels read them."""
+        if self._scale_space is None:
+            self._scale_space = build_scale_space(self._filled_grey())
+        return self._scale_space
+
+    def _filled_grey(self) -> np.ndarray:
+        if self.grey.size == 0:
+            raise error(f"{self._name} is None or empty, so it has no patches for its keypoints")
+        return self.grey
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.grey.astype(dtype or self.grey.dtype, copy=bool(copy))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pyramid, (self.grey,)  # the planes are laid out for this processor
+
+
+def _as_grey(image: Any, name: str, mask: Any, holes: bool) -> np.ndarray:
+    return np.empty((0, 0), np.uint8) if image is None else as_grey(on_host(image), name, on_host(mask), holes)
+
+
+def _stays_on_device(image: Any) -> bool:
+    """Whether it is a tensor that needs no look at its values. `as_grey` converts, or refuses, any other."""
+    if not is_tensor(image) or type_name(image) != "uint8" or image.ndim < 2:
+        return False
+    height, width, *channels = image.shape
+    return channels in ([], [1], [3], [4]) and 0 < height * width <= MAX_PIXELS and max(height, width) <= MAX_SIDE
+
+
+def build_scale_space(grey: np.ndarray) -> ScaleSpace:
     """From a non-empty image as `as_grey` gives it."""
     planes, length = _layout(*grey.shape)
-    pyramid = Pyramid(_recycled_pixels(length), planes.copy())
+    pyramid = ScaleSpace(_recycled_pixels(length), planes.copy())
     height, width, stride = planes[0, [HEIGHT, WIDTH, STRIDE]]
     first = pyramid.pixels[: height * stride].reshape(height, stride)[:, :width]
     np.multiply(grey, np.uint16(white_gain(grey)), out=first)

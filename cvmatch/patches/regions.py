@@ -8,8 +8,8 @@ import numpy as np
 from cvmatch.geometry.rotations import rotations
 from cvmatch.patches.keypoints import COLUMNS, RESPONSE, SIZE
 from cvmatch.patches.orientation import estimate_angles
+from cvmatch.patches.pyramid import Pyramid
 from cvmatch.patches.selection import select
-from cvmatch.patches.view import View
 
 _PIXEL_VARIANCE = 1 / 12  # of a unit square; it keeps the ellipse of a one-pixel line from being flat
 _SURROUND = np.array([1.5, 1.5, 1], np.float32)  # a region is flat inside, so its angle comes from further out
@@ -17,7 +17,13 @@ _DIVERSITY = 0.8  # the most that a region may fill of one around it
 
 
 def region_frames(
-    view: View, regions: Sequence[np.ndarray], factor: float, budget: int, mask: np.ndarray | None, spread: bool
+    pyramid: Pyramid,
+    regions: Sequence[np.ndarray],
+    factor: float,
+    budget: int,
+    mask: np.ndarray | None,
+    spread: bool,
+    upright: bool,
 ) -> np.ndarray:
     """The frames of the largest distinct regions, scaled by `factor` as keypoint sizes are."""
     if not len(regions):
@@ -29,8 +35,10 @@ def region_frames(
     table[:, :SIZE], table[:, RESPONSE] = frames[:, :, 2], areas[kept]
     frames = frames[select(table, budget, mask, spread)]
     frames[:, :, :2] *= factor
+    if upright:
+        return frames
     # The angle is measured where the ellipse is a circle, so it does not depend on the viewpoint.
-    radians = np.radians(estimate_angles(view.pyramid, frames * _SURROUND))
+    radians = np.radians(estimate_angles(pyramid.scale_space, frames * _SURROUND))
     frames[:, :, :2] = frames[:, :, :2] @ rotations(radians)
     return frames
 

@@ -16,7 +16,7 @@ from cvmatch.kernels import simd
 from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.simd import LANES
 from cvmatch.kernels.threads import parallel_map
-from cvmatch.patches.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, Pyramid
+from cvmatch.patches.pyramid import HEIGHT, OCTAVE, START, STRIDE, WIDTH, ScaleSpace
 
 FLAT_DEVIATION = 0.05  # grey levels added to a patch's deviation, so that a flat patch standardises to zeros
 _SMALLEST_BATCH = 48  # fewer are not worth waking a thread for
@@ -26,7 +26,7 @@ _grid = lru_cache(maxsize=16)(patch_grid)
 
 
 def sample_patches(
-    pyramid: Pyramid, frames: np.ndarray, side: int, window: float, standardise: bool = False
+    pyramid: ScaleSpace, frames: np.ndarray, side: int, window: float, standardise: bool = False
 ) -> np.ndarray:
     """N x side x side float32 patches, `window` keypoint sizes wide, on the calling thread.
 
@@ -40,7 +40,7 @@ def sample_patches(
 
 
 def describe_patches(
-    pyramid: Pyramid,
+    pyramid: ScaleSpace,
     frames: np.ndarray,
     side: int,
     window: float,

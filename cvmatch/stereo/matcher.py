@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from cvmatch.core.algorithm import Algorithm, Setting
+from cvmatch.core.algorithm import Algorithm
 from cvmatch.core.checks import as_choice, as_flag, as_float, as_int
 from cvmatch.core.errors import error
+from cvmatch.core.settings import Setting, Settings
 from cvmatch.stereo import expansion, messages
 from cvmatch.stereo.energy import Energy, Progress, Step, unmatched
 from cvmatch.stereo.memory import needing
@@ -232,7 +233,7 @@ class StereoMRF(Algorithm):
                 )
         return maps, np.ascontiguousarray(occluded.swapaxes(0, 1))
 
-    def _settings(self) -> dict[str, Setting]:
+    def _settings(self) -> Settings:
         return {
             "minDisparity": self._min_disparity,
             "numDisparities": self._levels,

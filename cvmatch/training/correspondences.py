@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from cvmatch.kernels.jit import kernel
-from cvmatch.patches.frontend import Feature2D
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.detection import Detector
+from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.training.pairs import PairSet, cut_patches, gather
 from cvmatch.training.photometry import read_photo
 from cvmatch.training.recipe import Scenes
@@ -38,7 +38,7 @@ def scene_pairs(
         in_front = random.integers(len(photos), size=random.integers(1, 3) * (random.random() < settings.parallax))
         scene = random_scene([read_photo(photos[order[i % len(photos)]]) for i in (number, *in_front)], random)
         views = [random_view(scene, settings, random) for _ in range(settings.views)]
-        pyramids = [build_pyramid(view.image) for view in views]
+        pyramids = [build_scale_space(view.image) for view in views]
         groups = []
         for detector in (None, cv2.SIFT.create()):
             found = [_detect(scene, view, detector) for view in views]
@@ -58,7 +58,7 @@ def scene_pairs(
 def _detect(scene: Sequence[Surface], view: SceneView, detector: cv2.Feature2D | None) -> _Detections:
     visible = view.seen >= 0
     budget = int(np.count_nonzero(visible)) // _PIXELS_PER_KEYPOINT + 1
-    frames = Feature2D(budget, detector=detector).detectFrames(view.image, visible)
+    frames = Detector(budget, detector=detector).detectFrames(view.image, visible)
     traced, steps = frames.copy(), np.ones(len(frames), np.float32)
     columns, rows = np.rint(frames[:, :, 2]).clip(0, np.subtract(visible.shape[::-1], 1)).astype(int).T
     for layer, surface in enumerate(scene):

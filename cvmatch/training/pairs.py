@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from cvmatch.core.errors import error
 from cvmatch.kernels.threads import getNumThreads, parallel_map
-from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.pyramid import ScaleSpace
 from cvmatch.patches.sampler import sample_patches
 
 FEWEST_PAIRS = 16
@@ -34,7 +34,7 @@ class PairSet:
         return list(map(slice, [0, *self.ends[:-1].tolist()], self.ends.tolist()))
 
 
-def cut_patches(pyramid: Pyramid, frames: np.ndarray, side: int, window: float) -> np.ndarray:
+def cut_patches(pyramid: ScaleSpace, frames: np.ndarray, side: int, window: float) -> np.ndarray:
     """The patches that a descriptor would see, in a quarter of the memory."""
     return stretch(sample_patches(pyramid, frames, side, window))
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from cvmatch.geometry.rotations import rotations
-from cvmatch.patches.frontend import Feature2D
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.detection import Detector
+from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.training.pairs import PairSet, cut_patches, gather
 from cvmatch.training.photometry import degrade, read_photo
 from cvmatch.training.recipe import Surrogates
@@ -27,12 +27,12 @@ def surrogate_pairs(
     def make(number: int) -> list[PairSet]:
         random = np.random.default_rng([seed, number])
         photo = read_photo(photos[order[number]])
-        seeds = random.permutation(Feature2D(_CANDIDATES, spread=True).detectFrames(photo))[: len(shares[number])]
+        seeds = random.permutation(Detector(_CANDIDATES, spread=True).detectFrames(photo))[: len(shares[number])]
         pair_count = settings.samples // 2
         samples = []
         for sample in range(2 * pair_count):
             if sample % _SAMPLES_PER_EXPOSURE == 0:
-                pyramid = build_pyramid(degrade(photo, random))
+                pyramid = build_scale_space(degrade(photo, random))
             samples.append(cut_patches(pyramid, _jitter(seeds, settings, random), side, window))
         pairs = np.arange(2 * pair_count * len(seeds)).reshape(2, -1).T
         return [PairSet.labelled(np.concatenate(samples), pairs, np.tile(shares[number][: len(seeds)], pair_count))]

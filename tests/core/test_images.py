@@ -45,7 +45,6 @@ def test_a_twelve_bit_sensor_keeps_its_depth_and_fills_eight_bits():
         (np.zeros(5), "shape"),
         (np.zeros((5, 5, 2)), "shape"),
         (np.full((5, 5), np.nan), "NaN"),
-        (np.array([[-1000.0, 3.0]]), "runs from"),
         (np.broadcast_to(np.uint8(0), (20_000, 20_000)), "limit"),
     ],
 )

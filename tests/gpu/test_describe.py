@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 import cvmatch
 from cvmatch.patches import device as on_device
 from cvmatch.patches.frontend import Feature2D
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.sampler import sample_patches
 
 FEATURES = {
@@ -38,8 +38,6 @@ class Patches(Feature2D):
     def _rows(self, patches):
         return patches.reshape(len(patches), -1)
 
-    _tensor_rows = _rows
-
 
 def assert_agree(rows, expected, name=None):
     assert (rows.shape, rows.dtype) == (expected.shape, expected.dtype)
@@ -61,7 +59,7 @@ def test_patches_agree_at_any_size_shape_and_place(device, height, width, seed):
     frames = random.normal(size=(50, 2, 3)) * 2 ** random.uniform(-3, 8, (50, 1, 1))
     frames[:, :, 2] = random.uniform(-0.1, 1.1, (50, 2)) * [width, height]
     # Standardising magnifies the rounding of a patch that is nearly flat, so compare grey levels.
-    deviations = sample_patches(build_pyramid(image), frames, 8, 6.0).std(axis=(1, 2))[:, None] + 0.05
+    deviations = sample_patches(build_scale_space(image), frames, 8, 6.0).std(axis=(1, 2))[:, None] + 0.05
     ours, expected = (Patches(0, device=place).computeFrames(image, frames) for place in (device, "cpu"))
     assert_allclose(ours * deviations, expected * deviations, atol=0.03)
 
@@ -140,7 +138,7 @@ def test_an_imagenet_layer_agrees(device, grey, tmp_path):
 def test_a_tensor_is_described_where_it_is(device, data, monkeypatch):
     colour, features = cv2.imread(str(data / "graf1.png")), Patches(100, device=device)
     keypoints, expected = features.detectAndCompute(colour)
-    monkeypatch.delattr("cvmatch.patches.view.as_grey")
+    monkeypatch.delattr("cvmatch.patches.pyramid.as_grey")
     assert features.compute(torch.tensor(colour, device=device), keypoints)[1].tolist() == expected.tolist()
 
 

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import cvmatch
 from cvmatch.cli.main import main
+from cvmatch.gpu.devices import TorchBackend
 
 CLASSES = ["CNN", "DeepCD", "SparseCode", "OneWayDescriptor"]
 CLASSES += ["BFMatcher", "DeepCDMatcher", "SparseCodeMatcher", "OneWayDescriptorMatcher"]
@@ -41,7 +42,7 @@ def test_cuda_without_torch_names_the_extra(monkeypatch):
 @pytest.mark.parametrize("name", ["CNN", "BFMatcher"])
 def test_a_pickle_from_a_machine_with_more_gpus_is_refused(name):
     made = getattr(cvmatch, name)()
-    made._device = torch.device(ABSENT)
+    made._backend = TorchBackend(torch.device(ABSENT))
     with pytest.raises(cvmatch.error, match=ABSENT):
         pickle.loads(pickle.dumps(made))
 

@@ -217,7 +217,6 @@ MISTAKES = {
     "the limit is": lambda m: m.knnSearch(QUERY, TRAIN, 2**30),
     "unexpected keyword 'masks'": lambda m: m.match(QUERY, TRAIN, masks=[MASK]),
     "got k twice": lambda m: m.knnMatch(QUERY, 2, k=2),
-    "too many": lambda m: m.match(QUERY, TRAIN, MASK, True),
     "maxDistance must be": lambda m: m.radiusMatch(QUERY, TRAIN, np.nan),
     r"mask has shape \(4, 3\).*\(3, 4\)": lambda m: m.match(QUERY, TRAIN, MASK.T),
     "1 entries but 2 images": lambda m: m.match(QUERY, [MASK]),

@@ -13,7 +13,7 @@ from cvmatch.geometry.scale_space import patch_grid
 from cvmatch.oneway import poses
 from cvmatch.oneway.archive import shipped_basis
 from cvmatch.oneway.basis import unit
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.sampler import sample_patches
 
 Base = cvmatch.OneWayDescriptorBase
@@ -37,7 +37,7 @@ def finds_the_box(base, grey):
 def test_one_product_gives_the_plainly_averaged_warps(grey, pose):
     basis, image = shipped_basis(), grey("graf1.png")
     frames = cvmatch.OneWayDescriptor.create(20).detectFrames(image)
-    patches = sample_patches(build_pyramid(image), frames, poses.SIDE, poses.WINDOW, standardise=True)
+    patches = sample_patches(build_scale_space(image), frames, poses.SIDE, poses.WINDOW, standardise=True)
     warps = poses.scatter(basis.poses[pose], np.random.default_rng(1))
     x, y = (warps[:, :, :2] @ patch_grid(16, 8) + warps[:, :, 2:] + 15.5).swapaxes(0, 1)
     means = np.array([ndimage.map_coordinates(patch, [y, x], order=1, mode="nearest").mean(0) for patch in patches])

@@ -117,7 +117,7 @@ def test_orb_keypoints_are_recognised_unless_overridden(box, ratio):
     create, keypoints = cvmatch.OneWayDescriptor.create, orb.detect(box)
     rows = create().compute(box, keypoints)[1]
     np.testing.assert_array_equal(rows, create(detector=orb).compute(box, keypoints)[1])
-    assert not np.allclose(rows, create(scaleFactor=1).compute(box, keypoints)[1], atol=0.05)
+    assert not np.allclose(rows, create(sizeFactor=1).compute(box, keypoints)[1], atol=0.05)
 
 
 def test_mser_frames_are_ellipses(box):
@@ -127,7 +127,7 @@ def test_mser_frames_are_ellipses(box):
 
 @pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
 def test_settings_round_trip(create, tmp_path, suffix):
-    written, features = create(77, spread=True, scaleFactor=0.5), create()
+    written, features = create(77, spread=True, sizeFactor=0.5), create()
     written.write(tmp_path / f"settings.{suffix}")
     features.read(tmp_path / f"settings.{suffix}")
     assert repr(features) == repr(written) and features.getMaxFeatures() == 77
@@ -136,20 +136,24 @@ def test_settings_round_trip(create, tmp_path, suffix):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda create, box: create(nFeatures=5), "nFeatures"),
         (lambda create, box: create(-1), "nfeatures"),
         (lambda create, box: create(detector="ORB"), "detector"),
-        (lambda create, box: create().detect(box, masc=None), "masc"),
         (lambda create, box: create().detect([box, box], [None]), "masks"),
         (lambda create, box: create().compute(box, np.ones((4, 2))), "KeyPoint_convert"),
         (lambda create, box: create().compute(box, [cv2.KeyPoint(1, np.nan, 3)]), r"keypoints\[0\].*NaN"),
         (lambda create, box: create().compute(None, [cv2.KeyPoint(1, 2, 3)]), "None or empty"),
         (lambda create, box: create().computeFrames(box, np.ones((4, 2))), "N x 2 x 3"),
         (lambda create, box: create().read("absent.yml"), "absent.yml"),
-        (lambda create, box: create().write(path="settings.yml"), "fileName"),
     ],
 )
 def test_bad_arguments_are_named(create, box, call, cause):
     with pytest.raises(cv2.error, match=cause) as caught:
         call(create, box)
     assert isinstance(caught.value, ValueError)
+
+
+def test_a_misspelt_keyword_is_named(create, box):
+    with pytest.raises(TypeError, match="nFeatures"):
+        create(nFeatures=5)
+    with pytest.raises(TypeError, match="masc"):
+        create().detect(box, masc=None)

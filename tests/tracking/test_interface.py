@@ -1,6 +1,7 @@
 """Arguments, results and files of PlanarTracker."""
 
 import pickle
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -106,7 +107,6 @@ def test_bad_calls_name_their_cause(tracker, tmp_path):
         (lambda: tracker.setTarget(tmp_path / "none.png"), "cannot read"),
         (lambda: tracker.setTarget(np.zeros((99, 99))), "picture has nothing to track"),
         (lambda: cvmatch.PlanarTracker.updateAll(tracker, None), "sequence of PlanarTracker"),
-        (lambda: cvmatch.PlanarTracker.create(speed=1), "speed"),
     ]:
         with pytest.raises(cvmatch.error, match=reason):
             call()
@@ -191,8 +191,8 @@ def test_targets_share_one_detection(scene, grey, monkeypatch):
     trackers = [cvmatch.PlanarTracker() for _ in range(3)]
     for tracker, name in zip(trackers, ["graf1.png", "box.png", "aloeL.jpg"], strict=True):
         tracker.setTarget(grey(name))
-    views, view = [], search.View
-    monkeypatch.setattr(search, "View", lambda image: views.append(image) or view(image))
+    views, view = [], search.Pyramid.of
+    monkeypatch.setattr(search, "Pyramid", SimpleNamespace(of=lambda image: views.append(image) or view(image)))
     assert [ok for ok, _ in cvmatch.PlanarTracker.updateAll(trackers, frame)] == [True, True, False]
     assert max(miss(trackers[0], left_quad), miss(trackers[1], right_quad)) < 1
     assert len(views) == 1

@@ -6,10 +6,18 @@ from torch import Tensor
 from cvmatch.gpu.norms import BitTable, SquaredTable
 from cvmatch.gpu.search import Estimate, Formula, Table
 from cvmatch.gpu.tensors import square_root
+from cvmatch.matching.device import DeviceIndex
+from cvmatch.matching.search import Index
 from cvmatch.nets.architecture import BITS
 
 COMPLEMENTARY = slice(-BITS // 8, None)  # the columns of a row's bytes
 _MOST = 2 * (BITS + 1)  # that the complementary bits multiply a score by
+
+
+def fused_indexes(rows: Tensor) -> tuple[Index, Index]:
+    """By the product, and by the complementary bits alone."""
+    table = FusedTable(rows)
+    return DeviceIndex(table), DeviceIndex(table.complementary)
 
 
 class FusedTable(Table):
@@ -21,22 +29,22 @@ class FusedTable(Table):
         super().__init__(rows)
         leading, complementary = _split(rows)
         self._leading = SquaredTable(leading) if leading.is_floating_point() else BitTable(leading)
-        self._complementary = BitTable(complementary)
+        self.complementary = BitTable(complementary.contiguous())
 
     def estimate(self, query: Tensor) -> Estimate:
         leading, complementary = _split(query)
-        factors = self._complementary.estimate(complementary).scores.add_(BITS + 2)  # twice (differing bits + 1)
+        factors = self.complementary.estimate(complementary).scores.add_(BITS + 2)  # twice (differing bits + 1)
         scores, formula, growth, margin, share, squares = self._leading.estimate(leading)
         if squares is None:
             return Estimate(scores.add_(BITS).mul_(factors), Formula(gain=0.25, roots=1))
         # With |q|^2 / 2 added, growth covers a part of the share. The rest of the error is multiplied too.
         scores.add_(squares[:, None], alpha=0.5).mul_(factors)
-        formula = formula._replace(bits=(complementary, self._complementary.rows), roots=2)
+        formula = formula._replace(bits=(complementary, self.complementary.rows), roots=2)
         return Estimate(scores, formula, growth, margin * _MOST, (share - (growth - 1) / 2) * _MOST, squares)
 
     def measure(self, query: Tensor, queries: Tensor, trains: Tensor) -> Tensor:
         leading, complementary = _split(query)
-        factors = self._complementary.measure(complementary, queries, trains).add_(1)
+        factors = self.complementary.measure(complementary, queries, trains).add_(1)
         roots = square_root(factors * self._leading.measure(leading, queries, trains))
         return roots if isinstance(self._leading, BitTable) else square_root(roots)
 

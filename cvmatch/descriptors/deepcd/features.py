@@ -1,55 +1,82 @@
-"""DeepCD (Yang, Hsu, Lin and Chuang 2017): a leading descriptor, and bits trained to mend its mistakes."""
+"""DeepCD as a Feature2D."""
 
-import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import Self, Unpack
 
-from cvmatch.core.algorithm import Setting
-from cvmatch.core.arrays import Array, is_tensor, namespace, type_name
+from cvmatch.core.arrays import Array, is_tensor, namespace, pack_signs, type_name
 from cvmatch.core.checks import as_choice
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath
+from cvmatch.core.settings import Settings
+from cvmatch.core.types import Descriptors, Device, Matrix
 from cvmatch.nets.architecture import BITS, LEADING
-from cvmatch.nets.runtime import find_model, run_model
+from cvmatch.nets.model_file import embedded, with_embedded
+from cvmatch.nets.runtime import find_model, runner_for
+from cvmatch.patches.foreign import KeypointFinder
 from cvmatch.patches.frontend import Feature2D
+from cvmatch.patches.opencv_options import OpenCVOptions, own_argument
 
 CODE_BYTES = BITS // 8
 # OpenCV refuses records, so no stock matcher can take the bits for numbers or the numbers for bits.
 REAL = np.dtype([("leading", np.float32, LEADING), ("complementary", np.uint8, CODE_BYTES)])
+Mode = Literal["binary", "compact", "real"]
 _ROWS = {"binary": (np.uint8, 2 * CODE_BYTES), "compact": (np.uint8, CODE_BYTES), "real": (REAL, 1)}
 
 
 class DeepCD(Feature2D):
-    """Rows in one of three modes.
+    """Learned binary features in place of ORB, to match with cv2.NORM_HAMMING.
 
-    "binary" is 256 leading and then 256 complementary bits, and "compact" the leading bits alone; both are for
-    NORM_HAMMING. "real" is one record a row, of 128 float32 and the complementary bits, for DeepCDMatcher.
-    `model` is "deepcd", the shipped one, or a file from `cvmatch train deepcd`.
+    Args:
+        nfeatures: The most keypoints to return, or 0 for all.
+        *arguments: `mode`; or ORB's or SIFT's arguments, in their order.
+        mode: "binary" gives 64 bytes a keypoint: 256 leading and then 256 complementary bits. "compact" gives the first
+            32, as many as ORB has. "real" gives a record of 128 float32 and the complementary bits, for DeepCDMatcher.
+        model: "deepcd", the shipped one, or a file from `cvmatch train deepcd`.
+        spread, upright, detector, sizeFactor, **options: As for Detector. The options are ORB's and SIFT's keywords.
+        device: Where patches are described: "cpu" or "cuda".
+
+    Example:
+        keypoints, descriptors = cvmatch.DeepCD.create(1000, scaleFactor=1.2, nlevels=8).detectAndCompute(image, None)
     """
+
+    _dtype: Any = np.uint8
 
     def __init__(
         self,
         nfeatures: int = 1000,
-        mode: str = "binary",
-        *,
+        *arguments: Mode | float,
+        mode: Mode = "binary",
         model: StrPath = "deepcd",
         spread: bool = False,
-        detector: Any = None,
-        scaleFactor: float | None = None,
-        device: Any = "cpu",
+        upright: bool = False,
+        detector: KeypointFinder | None = None,
+        sizeFactor: float | None = None,
+        device: Device = "cpu",
+        **options: Unpack[OpenCVOptions],
     ) -> None:
-        super().__init__(nfeatures, spread=spread, detector=detector, scaleFactor=scaleFactor, device=device)
-        self._mode = as_choice(mode, "mode", _ROWS)
+        chosen, rest = own_argument(arguments, mode, "binary")
+        super().__init__(
+            nfeatures,
+            *rest,
+            spread=spread,
+            upright=upright,
+            detector=detector,
+            sizeFactor=sizeFactor,
+            device=device,
+            **options,
+        )
+        self._mode = as_choice(chosen, "mode", _ROWS)
         self._network = find_model(model, "deepcd", ("deepcd",))
-        self._model = os.fspath(model)
         self._side, self._window = self._network.architecture.side, self._network.architecture.window
         self._dtype, self._width = _ROWS[self._mode]
+        self._run = runner_for(self._network, self._backend)
 
     @staticmethod
-    def split(descriptors: Any) -> tuple[Array, Array]:
-        """Views of the leading and the complementary part of "real" or "binary" rows."""
+    def split(descriptors: Descriptors) -> tuple[Matrix, Matrix]:
+        """Views of the leading and the complementary part of "real" or "binary" descriptors."""
         rows = as_fused_rows(descriptors, "descriptors")
         if rows.shape[1] == 1:
             return rows["leading"][:, 0], rows["complementary"][:, 0]
@@ -67,30 +94,32 @@ class DeepCD(Feature2D):
         if self._mode == "real":
             raise error(f'rows of mode="real" have no OpenCV {what}; match them with cvmatch.DeepCDMatcher')
 
-    def _rows(self, patches: np.ndarray) -> np.ndarray:
-        return encode(self._mode, *run_model(self._network, patches))
+    def _rows(self, patches: Array) -> Array:
+        return encode(self._mode, *self._run(patches))
 
-    def _tensor_rows(self, patches: Any) -> Any:
-        from cvmatch.gpu.tensors import pack_signs
-        from cvmatch.nets.networks import run_network
+    def _fingerprint(self) -> str:
+        return f"{self._network.checksum[:16].decode()}:{self._mode}"
 
-        return _row_bytes(self._mode, pack_signs, *run_network(self._network, patches))
+    def _settings(self) -> Settings:
+        return super()._settings() | {"mode": self._mode, "model": self._network.name}
 
-    def _settings(self) -> dict[str, Setting]:
-        return super()._settings() | {"mode": self._mode, "model": self._model}
+    def _contents(self) -> dict[str, np.ndarray]:
+        return embedded(self._network)
 
-
-def encode(mode: str, leading: np.ndarray, leading_bits: np.ndarray, complementary_bits: np.ndarray) -> np.ndarray:
-    """Rows from the network's outputs."""
-    rows = _row_bytes(mode, lambda values: np.packbits(values > 0, axis=1), leading, leading_bits, complementary_bits)
-    return rows.view(_ROWS[mode][0])
+    @classmethod
+    def _restore(cls, settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> Self:
+        return super()._restore(with_embedded(settings, contents, "deepcd"), contents)
 
 
-def _row_bytes(mode: str, pack: Callable[[Array], Array], leading: Array, leading_bits: Array, others: Array) -> Array:
+def encode(mode: str, leading: Array, leading_bits: Array, complementary_bits: Array) -> Array:
+    """Descriptors from the network's outputs. A tensor cannot hold records, so it holds their bytes."""
     if mode == "compact":
-        return pack(leading_bits)
+        return pack_signs(leading_bits)
     xp = namespace(leading)
-    return xp.hstack([pack(leading_bits) if mode == "binary" else leading.view(xp.uint8), pack(others)])
+    rows = xp.hstack(
+        [pack_signs(leading_bits) if mode == "binary" else leading.view(xp.uint8), pack_signs(complementary_bits)]
+    )
+    return rows if is_tensor(rows) else rows.view(_ROWS[mode][0])
 
 
 def as_fused_rows(value: Any, name: str) -> Array:

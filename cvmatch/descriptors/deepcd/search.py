@@ -16,6 +16,7 @@ from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.simd import LANES
 from cvmatch.matching import bounded, hamming
 from cvmatch.matching.exact import BitIndex, ExactIndex, ValueIndex
+from cvmatch.matching.search import Index
 from cvmatch.matching.selection import (
     FARTHEST,
     collect_row,
@@ -39,6 +40,12 @@ def split(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Contiguous leading and complementary parts of rows given as bytes."""
     leading, complementary = (np.ascontiguousarray(part) for part in np.hsplit(rows, [-CODE_BYTES]))
     return leading.view(np.float32) if rows.shape[1] == REAL.itemsize else leading, complementary
+
+
+def fused_indexes(rows: np.ndarray) -> tuple[Index, Index]:
+    """By the product, and by the complementary bits alone."""
+    fused = FusedIndex(rows)
+    return fused, fused.complementary
 
 
 class FusedIndex(ExactIndex):

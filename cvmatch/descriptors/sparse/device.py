@@ -8,8 +8,11 @@ from torch.nn.functional import normalize
 
 from cvmatch.descriptors.sparse.model import SparseModel
 from cvmatch.descriptors.sparse.network import SparseNetwork
+from cvmatch.gpu.norms import EuclideanTable
 from cvmatch.gpu.search import Table
 from cvmatch.gpu.tensors import without_autocast
+from cvmatch.matching.device import DeviceIndex
+from cvmatch.matching.search import Index
 
 _STEP, _RELAXATION = 0.6, 1.9
 _TOLERANCE = 3e-4  # the largest change to a code that counts as none
@@ -37,12 +40,18 @@ def sparse_codes(model: SparseModel, patches: Tensor) -> Tensor:
     return state.relu_().mul_(shrink)
 
 
-def project(model: SparseModel, codes: Tensor) -> Tensor:
+def prepare(model: SparseModel, codes: Tensor) -> Tensor:
+    """Each code's projection."""
     with without_autocast(codes.device):
         return _network(model, codes.device)(codes)
 
 
-class JudgedTable(Table):
+def judged_indexes(model: SparseModel, prepared: Tensor, projections: Tensor) -> tuple[Index, Index]:
+    """One that measures listed pairs by the network, and one that searches the projections."""
+    return DeviceIndex(_JudgedTable(model, prepared)), DeviceIndex(EuclideanTable(projections))
+
+
+class _JudgedTable(Table):
     """Of projections. It can only measure: a shortlist says which pairs."""
 
     def __init__(self, model: SparseModel, rows: Tensor) -> None:

@@ -1,37 +1,52 @@
 """Matching sparse codes: a cheap distance draws a shortlist, and a network judges each pair on it."""
 
-import os
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
+from typing_extensions import Self
 
-from cvmatch.core.algorithm import Setting
-from cvmatch.core.arrays import Array, type_name
+from cvmatch.core.arrays import Array, contiguous, type_name
 from cvmatch.core.checks import as_flag, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath
-from cvmatch.descriptors.sparse.runtime import Judge, find_sparse_model, judge_of
-from cvmatch.gpu.devices import as_device
-from cvmatch.kernels.threads import parallel_map
-from cvmatch.matching.exact import exact_index
+from cvmatch.core.settings import Settings
+from cvmatch.core.types import Device
+from cvmatch.descriptors.sparse import search
+from cvmatch.descriptors.sparse.model import with_embedded
+from cvmatch.descriptors.sparse.runtime import find_sparse_model
+from cvmatch.gpu.devices import as_backend
 from cvmatch.matching.frontend import DescriptorMatcher
-from cvmatch.matching.search import MAX_SHORTLIST, Found, Index, Request
-
-_BATCH = 256  # rows or pairs that a thread takes at a time; their hidden layers stay in its cache
+from cvmatch.matching.search import Index
+from cvmatch.matching.shortlist import MAX_SHORTLIST, Shortlisted
 
 
 class SparseCodeMatcher(DescriptorMatcher):
-    """For SparseCode's rows; give both the same `model`. The network judges each query's `shortlist` likeliest rows."""
+    """Matches SparseCode's descriptors by a learned distance.
+
+    Args:
+        crossCheck: Match only mutual nearest neighbours.
+        model: The file that the SparseCode was given, if any.
+        shortlist: How many of each query's likeliest candidates the network judges.
+        device: Where to search: "cpu" or "cuda".
+    """
+
+    _prepare: Callable[..., Array]
+    _indexes: Callable[..., tuple[Index, Index]]
 
     def __init__(
-        self, crossCheck: bool = False, model: StrPath | None = None, shortlist: int = 16, *, device: Any = "cpu"
+        self, crossCheck: bool = False, model: StrPath | None = None, shortlist: int = 16, *, device: Device = "cpu"
     ) -> None:
         self._cross_check = as_flag(crossCheck, "crossCheck")
         self._shortlist = as_int(shortlist, "shortlist", 1, MAX_SHORTLIST)
         self._model = find_sparse_model(model)
-        self._path = None if model is None else os.fspath(model)
-        self._device = as_device(device)
+        self._backend = as_backend(device)
+        self._prepare, self._indexes = search.prepare, search.judged_indexes
+        if self._backend.uses_torch:
+            from cvmatch.descriptors.sparse.device import judged_indexes, prepare
+
+            self._prepare, self._indexes = prepare, judged_indexes
 
     def _as_rows(self, value: Any, name: str) -> Array:
         rows, atoms = super()._as_rows(value, name), self._model.shape.atoms
@@ -42,49 +57,24 @@ class SparseCodeMatcher(DescriptorMatcher):
             )
         return rows
 
-    def _encode(self, rows: np.ndarray) -> np.ndarray:
-        batches = [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
-        return np.concatenate(parallel_map(judge_of(self._model).prepare, batches))
+    def _encode(self, rows: Array) -> Array:
+        return self._prepare(self._model, rows)
 
-    def _learn(self, rows: np.ndarray) -> Index:
-        return _JudgedIndex(judge_of(self._model), self._encode(rows), self._shortlist)
+    def _learn(self, rows: Array) -> Index:
+        projections = partial(_projections, self._model.shape.projection)
+        prepared = self._encode(rows)
+        return Shortlisted(*self._indexes(self._model, prepared, projections(prepared)), projections, self._shortlist)
 
-    def _encode_tensor(self, rows: Any) -> Any:
-        from cvmatch.descriptors.sparse.device import project
+    def _settings(self) -> Settings:
+        return {"crossCheck": self._cross_check, "model": self._model.path, "shortlist": self._shortlist}
 
-        return project(self._model, rows)
+    def _contents(self) -> dict[str, np.ndarray]:
+        return super()._contents() | self._model.to_arrays()
 
-    def _learn_tensor(self, rows: Any) -> Index:
-        from cvmatch.descriptors.sparse.device import JudgedTable
-        from cvmatch.gpu.norms import EuclideanTable
-        from cvmatch.matching.device import ShortlistIndex
-
-        table = JudgedTable(self._model, self._encode_tensor(rows))
-        return ShortlistIndex(table, EuclideanTable, slice(None), self._shortlist)
-
-    def _settings(self) -> dict[str, Setting]:
-        return {"crossCheck": self._cross_check, "model": self._path, "shortlist": self._shortlist}
+    @classmethod
+    def _restore(cls, settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> Self:
+        return super()._restore(with_embedded(settings, contents), contents)
 
 
-class _JudgedIndex(Index):
-    def __init__(self, judge: Judge, prepared: np.ndarray, shortlist: int) -> None:
-        self.count, self._judge, self._prepared, self._shortlist = len(prepared), judge, prepared, shortlist
-        self._coarse = exact_index(self._projections(prepared), cv2.NORM_L2)
-
-    def search(self, query: np.ndarray, request: Request) -> Found:
-        length = min(max(self._shortlist, request.k), self.count)
-        listed = self._coarse.search(self._projections(query), Request(length, mask=request.mask))
-        return self.rerank(query, request, listed.indices)
-
-    def pair_distances(self, query: np.ndarray, queries: np.ndarray, trains: np.ndarray) -> np.ndarray:
-        distances = np.empty(len(queries), np.float32)
-
-        def fill(start: int) -> None:
-            batch = slice(start, start + _BATCH)
-            distances[batch] = self._judge(query, self._prepared, queries[batch], trains[batch])
-
-        parallel_map(fill, range(0, len(queries), _BATCH))
-        return distances
-
-    def _projections(self, prepared: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(prepared[:, : self._judge.width])
+def _projections(width: int, prepared: Array) -> Array:
+    return contiguous(prepared[:, :width])

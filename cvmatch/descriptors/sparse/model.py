@@ -2,10 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -61,9 +64,10 @@ class SparseModel:
     shape: SparseShape
     arrays: dict[str, np.ndarray] = field(compare=False, repr=False)  # float16
     checksum: bytes
+    path: str | None = field(default=None, compare=False)  # as its user gave it; the shipped one has none
 
     @classmethod
-    def of(cls, shape: SparseShape, arrays: dict[str, np.ndarray]) -> "SparseModel":
+    def of(cls, shape: SparseShape, arrays: Mapping[str, np.ndarray]) -> "SparseModel":
         kept, digest = {}, hashlib.sha256()
         for name, expected in shape.array_shapes().items():
             array = arrays.get(name, np.empty(0))
@@ -75,16 +79,27 @@ class SparseModel:
 
     @classmethod
     def read(cls, path: StrPath) -> "SparseModel":
-        arrays = load_arrays(path, KIND, VERSION)
+        return cls.from_arrays(load_arrays(path, KIND, VERSION), os.fspath(path))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], path: str | None) -> "SparseModel":
         try:
-            return cls.of(parse(SparseShape, json.loads(str(arrays.get("shape")))), arrays)
+            return replace(cls.of(parse(SparseShape, json.loads(str(arrays.get("shape")))), arrays), path=path)
         except ValueError as cause:
-            raise error(f"{path} is not a whole sparse model: {cause}") from None
+            raise error(f"{path or 'it'} is not a whole sparse model: {cause}") from None
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"shape": np.array(json.dumps(asdict(self.shape))), **self.arrays}
 
     @property
     def content(self) -> bytes:
         """The bytes of its file."""
         with TemporaryDirectory() as folder:
             path = Path(folder, "model.npz")
-            save_arrays(path, KIND, VERSION, {"shape": np.array(json.dumps(asdict(self.shape))), **self.arrays})
+            save_arrays(path, KIND, VERSION, self.to_arrays())
             return path.read_bytes()
+
+
+def with_embedded(settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """The settings of a saved object, with the model that it was saved with in place of its path."""
+    return settings | {"model": SparseModel.from_arrays(contents, settings.get("model"))} if contents else settings

@@ -1,6 +1,7 @@
 """A sparse-code model on the CPU, without torch. descriptors/sparse/network.py defines what the network computes."""
 
 import os
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +20,8 @@ _SPAN = 4 * LANES
 
 def find_sparse_model(model: Any) -> SparseModel:
     """The shipped model for None, or a file."""
+    if isinstance(model, SparseModel):
+        return model
     if model is not None and not isinstance(model, str | os.PathLike):
         raise error(f"model must be a file from `cvmatch train sparse`, or None for the shipped one, not {model!r}")
     return _shipped() if model is None else SparseModel.read(model)
@@ -26,7 +29,7 @@ def find_sparse_model(model: Any) -> SparseModel:
 
 @lru_cache(maxsize=1)
 def _shipped() -> SparseModel:
-    return SparseModel.read(MODELS / "sparse.npz")
+    return replace(SparseModel.read(MODELS / "sparse.npz"), path=None)
 
 
 class Product:
@@ -87,6 +90,11 @@ class Judge:
 @lru_cache(maxsize=8)
 def encoder_of(model: SparseModel) -> Encoder:
     return Encoder(model.arrays["whitening"], model.arrays["atoms"], model.shape.penalty, model.shape.ridge)
+
+
+def sparse_codes(model: SparseModel, patches: np.ndarray) -> np.ndarray:
+    """Of standardised patches."""
+    return encoder_of(model)(patches)
 
 
 judge_of = lru_cache(maxsize=8)(Judge)

@@ -10,7 +10,8 @@ import numpy as np
 from cvmatch.geometry.homographies import IDENTITY, invert, project, zoom
 from cvmatch.geometry.polygons import centre, rectangle
 from cvmatch.oneway.descriptor import OneWayDescriptor
-from cvmatch.patches.view import View
+from cvmatch.patches.keypoints import Detection
+from cvmatch.patches.pyramid import Pyramid
 from cvmatch.tracking.planar.alignment import Fit, best_of
 from cvmatch.tracking.planar.frames import Frame, halvings
 from cvmatch.tracking.planar.spots import match_spots
@@ -27,19 +28,18 @@ _TOLERANCE = 3.0  # pixels
 _CORNERS = np.c_[rectangle(-4, -4, 4, 4), np.ones(4)]  # around a keypoint, where its match's homography holds
 
 
-class Detection(NamedTuple):
-    view: View
-    table: np.ndarray
-    frames: np.ndarray
+class Described(NamedTuple):
+    pyramid: Pyramid
+    keypoints: Detection
     rows: np.ndarray
 
 
-def detect(frame: Frame, level: int) -> Detection:
+def detect(frame: Frame, level: int) -> Described:
     """The keypoints of a level of a frame, found once however many targets ask."""
     if level not in frame.detections:
-        features, view = OneWayDescriptor(_KEYPOINTS), View(frame.whole()[level])
-        found = features._detect(view, None)
-        frame.detections[level] = Detection(view, found.table, found.frames, features._describe(view, found.frames))
+        features, pyramid = OneWayDescriptor(_KEYPOINTS), Pyramid.of(frame.whole()[level])
+        found = features.detectArrays(pyramid)
+        frame.detections[level] = Described(pyramid, found, features.computeFrames(pyramid, found.frames))
     return frame.detections[level]
 
 
@@ -93,20 +93,18 @@ def _choose_turn(target: Target, frame: Frame, fit: Fit, before: np.ndarray) -> 
 
 
 def _spot_poses(target: Target, frame: Frame, level: int) -> Iterator[np.ndarray]:
-    for own, seen in match_spots(target.spots, detect(frame, level).table):
+    for own, seen in match_spots(target.spots, detect(frame, level).keypoints.table):
         if (pose := cv2.findHomography(own, seen)[0]) is not None:
             yield zoom(1 << level) @ pose @ invert(keypoints_to_target(target.views[0]))
 
 
 def _matched_poses(target: Target, frame: Frame, level: int) -> Iterator[np.ndarray]:
     """The poses that most one-way matches agree on. Each match has a homography, so even one makes a guess."""
-    view, _, frames, rows = detect(frame, level)
-    matches = target.matcher._match_view(view, frames, rows)
+    matches = target.matcher.matchWithPose(*detect(frame, level))
     if not matches:
         return
     images = np.array([match.imgIdx for match in matches])
-    references = target.matcher._store.extras
-    centres = np.array([references[match.imgIdx].frames[match.trainIdx, :, 2] for match in matches])
+    centres = np.array([target.tables[match.imgIdx][match.trainIdx, :2] for match in matches])
     points = _CORNERS + np.pad(centres, ((0, 0), (0, 1)))[:, None]
     to_target = np.array([keypoints_to_target(some) for some in target.views])
     own, seen = (

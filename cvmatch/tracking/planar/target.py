@@ -11,8 +11,9 @@ from cvmatch.core.errors import error
 from cvmatch.geometry.homographies import invert, is_plausible, project, stretches, zoom
 from cvmatch.geometry.polygons import area, bounds, centre, clip, rectangle
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher
-from cvmatch.patches.frontend import Feature2D
-from cvmatch.patches.view import View
+from cvmatch.patches.detection import Detector
+from cvmatch.patches.keypoints import to_table
+from cvmatch.patches.pyramid import Pyramid
 from cvmatch.tracking.planar.alignment import FINEST_AREA, MIN_AREA, Appearance, Drawing, Fit
 from cvmatch.tracking.planar.frames import Frame, Levels, halvings
 from cvmatch.tracking.planar.spots import choose_spots
@@ -38,7 +39,8 @@ class Target:
         self.matcher = matcher or OneWayDescriptorMatcher()
         for position in range(len(self.matcher.getTrainDescriptors()), len(views)):
             _learn_keypoints(self.matcher, views[position], _LATER_KEYPOINTS if position else _KEYPOINTS)
-        self.spots = choose_spots(self.matcher._store.extras[0].table)
+        self.tables = [to_table(keypoints) for keypoints in self.matcher.getTrainKeypoints()]
+        self.spots = choose_spots(self.tables[0])
 
     @classmethod
     def select(cls, frame: Frame, roi: Any, name: str = "roi") -> "Target":
@@ -140,10 +142,10 @@ def _is_trackable(view: Appearance) -> bool:
 
 def _learn_keypoints(matcher: OneWayDescriptorMatcher, view: Appearance, count: int) -> None:
     level = _keypoint_level(view)
-    image = View(view.levels[level])
+    image = Pyramid.of(view.levels[level])
     mask = np.zeros(image.grey.shape, np.uint8)
     cv2.fillConvexPoly(mask, np.rint(project(view.polygon, view.levels.into(level))).astype(np.int32), (1,))
-    matcher.addImages([image], [Feature2D(count, spread=True)._detect(image, mask).keypoints()])
+    matcher.addImages([image], [Detector(count, spread=True).detect(image, mask)])
 
 
 def _detail(view: Appearance, pose: np.ndarray, shape: tuple[int, ...]) -> float:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
-from cvmatch.core.algorithm import Algorithm, Setting
+from cvmatch.core.algorithm import Algorithm
 from cvmatch.core.checks import as_finite
 from cvmatch.core.errors import error, opencv_failing_as
 from cvmatch.core.files import StrPath
+from cvmatch.core.settings import Settings
 from cvmatch.geometry.camera import Camera
 from cvmatch.geometry.homographies import IDENTITY, invert, project, zoom
 from cvmatch.geometry.polygons import outline
@@ -164,7 +166,7 @@ class PlanarTracker(Algorithm):
         left, top = round(min(xs)), round(min(ys))
         return True, (left, top, round(max(xs)) - left, round(max(ys)) - top)
 
-    def _settings(self) -> dict[str, Setting]:
+    def _settings(self) -> Settings:
         return {}
 
     def _configure(self, settings: dict[str, Any]) -> None:
