@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 
 import cvmatch
-from cvmatch.core.images import as_bytes
-from cvmatch.io.images import read_image, write_image
+from cvmatch.io import readImage, toCanvas, writeImage
 
 DATA = Path(__file__).parents[1] / "data"
 MATCH_CONFIDENCE = 0.2  # cv2.detail's ratio test is 1 minus this
@@ -62,12 +61,11 @@ def compose(images: list[np.ndarray], cameras: Any) -> np.ndarray:
 @click.option("-o", "--output", type=Path, default="stitching.png", show_default=True)
 def main(paths: tuple[Path, ...], output: Path) -> None:
     try:
-        images = [as_bytes(read_image(path)) for path in paths or (DATA / "leuvenA.jpg", DATA / "leuvenB.jpg")]
-        images = [image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) for image in images]
+        images = [toCanvas(readImage(path)) for path in paths or (DATA / "leuvenA.jpg", DATA / "leuvenB.jpg")]
         start = time.perf_counter()
         features = cvmatch.computeImageFeatures(cvmatch.CNN.create(1000), images)
         joined, cameras = estimate_cameras(features)
-        write_image(output, compose([images[index] for index in joined], cameras))
+        writeImage(output, compose([images[index] for index in joined], cameras))
     except cvmatch.error as cause:
         raise click.ClickException(str(cause)) from None
     print(f"stitched {len(joined)} of {len(images)} images in {time.perf_counter() - start:.2f} s; wrote {output}")

@@ -10,11 +10,11 @@ from tqdm import tqdm
 from cvmatch.cli.options import FILE, refuse_overwriting, unused_names
 from cvmatch.core.checks import as_utf8
 from cvmatch.core.errors import error
-from cvmatch.io.images import read_image, write_image
+from cvmatch.io.images import write_image
 from cvmatch.stereo.matcher import SOLVERS, StereoMRF
 from cvmatch.stereo.output import check_format, colourise, write_disparity
 from cvmatch.stereo.search_range import estimate_range
-from cvmatch.stereo.views import as_views, shrink
+from cvmatch.stereo.views import read_views, shrink
 
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 _PICTURE = Path("disparity_colour.png")
@@ -56,7 +56,7 @@ def stereo(
     **settings: Any,
 ) -> None:
     """Find the disparity of the rectified images LEFT and RIGHT."""
-    views = [shrink(view, factor) for view in as_views(read_image(left), read_image(right))]
+    views = [shrink(view, factor) for view in read_views(left, right)]
     _check_outputs([left, right], output, disparity)
     if num_disparities is None and min_disparity is not None:
         raise error("--min-disparity needs --num-disparities")

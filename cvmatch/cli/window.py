@@ -7,7 +7,6 @@ import time
 
 import cv2
 import numpy as np
-from typing_extensions import Self
 
 from cvmatch.geometry.polygons import rectangle
 from cvmatch.io.drawing import WHITE, draw_label, draw_paths

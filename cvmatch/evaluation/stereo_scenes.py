@@ -14,8 +14,8 @@ import numpy as np
 from cvmatch.core.checks import as_float, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath, as_path, read_text
-from cvmatch.io.images import decode_image, read_image
-from cvmatch.stereo.views import as_views, shrink
+from cvmatch.io.images import decode_image
+from cvmatch.stereo.views import read_views, shrink
 
 _SUFFIXES = (".png", ".ppm", ".pgm", ".pfm")
 _MASKS = ("visible", "nonocc", "occl", "mask0nocc")  # white where a pixel is visible
@@ -99,7 +99,7 @@ def _find(folder: Path, stem: str) -> Path | None:
 
 
 def _read_scene(name: str, paths: list[Path], scales: Mapping[range, int], max_width: int) -> StereoScene:
-    folder, views = paths[2].parent, as_views(read_image(paths[0]), read_image(paths[1]))
+    folder, views = paths[2].parent, read_views(paths[0], paths[1])
     height, width = views.shape[1:3]
     info, stored = _read_info(folder), _read_map(paths[2], (height, width))
     usual = (

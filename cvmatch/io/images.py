@@ -10,19 +10,25 @@ import numpy as np
 from cvmatch.core.checks import as_array
 from cvmatch.core.errors import error, opencv_failing_as
 from cvmatch.core.files import StrPath, as_path, read_bytes, write_bytes
-from cvmatch.core.images import as_image
+from cvmatch.core.images import as_pixels
 from cvmatch.io.pfm import decode_pfm, encode_pfm, is_pfm
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 REPORT_NAME = "results.json"  # marks a folder that an evaluation wrote to
 
 
-def read_image(path: StrPath) -> np.ndarray:
-    """An image file as H x W grey or H x W x 3 BGR, of 8 or 16 bits, turned as its EXIF tag says.
+def read_image(path: StrPath, alpha: bool = False) -> np.ndarray:
+    """An image file as H x W grey or H x W x 3 BGR, with the values that it stores, turned as its EXIF tag says.
 
-    Unlike cv2.imread, it takes any path on any system, and raises `cvmatch.error` for a missing or damaged file.
+    With `alpha`, a file that has transparency comes as BGRA. Unlike cv2.imread, it takes any path on any system, and
+    raises `cvmatch.error` for a missing or damaged file.
     """
-    return as_image(decode_image(path), str(path))
+    image = as_pixels(decode_image(path), str(path))
+    if not alpha or image.ndim == 2 or (stored := decode_image(path, cv2.IMREAD_UNCHANGED)).shape[2:] != (4,):
+        return image
+    # OpenCV keeps alpha or obeys EXIF, but not both, so find the turn that it made.
+    turned = (np.rot90(side, turns) for side in (stored, stored[:, ::-1]) for turns in range(4))
+    return np.ascontiguousarray(next((one for one in turned if np.array_equal(one[..., :3], image)), stored))
 
 
 def decode_image(path: StrPath, flags: int = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from typing_extensions import Self
 
 from cvmatch.core.checks import as_utf8
 from cvmatch.core.errors import error

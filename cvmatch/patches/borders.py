@@ -11,7 +11,7 @@ from cvmatch.core.images import WIDEN
 from cvmatch.geometry.scale_space import PLANES
 from cvmatch.kernels.jit import helper, kernel, routine
 from cvmatch.patches.keypoints import SIZE, X, Y
-from cvmatch.patches.pyramid import HEIGHT, START, STRIDE, WIDTH, Pyramid
+from cvmatch.patches.pyramid import HEIGHT, START, STRIDE, WIDTH, ScaleSpace
 
 _SPACING = 4  # pixels between lines
 _BLACK = 24 * WIDEN  # at most; video's black is 16
@@ -24,7 +24,7 @@ _FILLED = 0.8  # what a border surrounds spans this much of the width or the hei
 _REACH = 1.25  # keypoint sizes within which an edge makes or moves a peak
 
 
-def off_borders(pyramid: Pyramid, peaks: np.ndarray) -> np.ndarray:
+def off_borders(pyramid: ScaleSpace, peaks: np.ndarray) -> np.ndarray:
     """Whether each peak is clear of any black border."""
     kept = np.ones(len(peaks), np.bool_)
     if min(pyramid.shape) >= 4 * _BASE * _SPACING:

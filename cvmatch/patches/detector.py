@@ -13,7 +13,7 @@ from cvmatch.patches.borders import off_borders
 from cvmatch.patches.glare import dim_glare
 from cvmatch.patches.keypoints import ANGLE, COLUMNS, LEVEL, RESPONSE, SIZE, X, Y
 from cvmatch.patches.noise import above_noise
-from cvmatch.patches.pyramid import BAND_PIXELS, HEIGHT, SPAN, START, STRIDE, WIDTH, Pyramid, band_rows, read_floats
+from cvmatch.patches.pyramid import BAND_PIXELS, HEIGHT, SPAN, START, STRIDE, WIDTH, ScaleSpace, band_rows, read_floats
 
 MIN_CONTRAST = 1.5  # grey levels between a blob and its surroundings
 _LEAST_CONTRAST = 0.1  # below it, the pyramid's rounding makes peaks
@@ -24,7 +24,7 @@ _SIZE_PREFERENCE = 0.25  # larger keypoints survive blur, noise and distance, so
 _GAINS = (16 * (SIGMAS**2 - 0.1) ** 2 / WIDEN**2).astype(np.float32)
 
 
-def find_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST) -> np.ndarray:
+def find_peaks(pyramid: ScaleSpace, contrast: float = MIN_CONTRAST) -> np.ndarray:
     """The scene's peaks of at least `contrast` grey levels, as a keypoint table without angles."""
     peaks = _all_peaks(pyramid, contrast)
     peaks = peaks.compress(above_noise(pyramid, peaks) & off_borders(pyramid, peaks), axis=0)
@@ -33,7 +33,7 @@ def find_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST) -> np.ndarray:
     return peaks
 
 
-def _all_peaks(pyramid: Pyramid, contrast: float) -> np.ndarray:
+def _all_peaks(pyramid: ScaleSpace, contrast: float) -> np.ndarray:
     """With their contrast for a response."""
     bands = []
     for octave, (_, width, height, _, _) in enumerate(pyramid.planes[1::PLANES].tolist()):

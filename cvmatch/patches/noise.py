@@ -16,7 +16,7 @@ from cvmatch.geometry.scale_space import CAMERA_SIGMA, PLANES, SIGMAS
 from cvmatch.kernels import simd
 from cvmatch.kernels.jit import helper, kernel, routine
 from cvmatch.patches.keypoints import RESPONSE, SIZE, X, Y
-from cvmatch.patches.pyramid import HEIGHT, START, STRIDE, WIDTH, Pyramid
+from cvmatch.patches.pyramid import HEIGHT, START, STRIDE, WIDTH, ScaleSpace
 
 _CELL = 32  # pixels on a side
 _ROWS = 8  # read of a cell in each octave
@@ -50,7 +50,7 @@ def _band_gains() -> np.ndarray:
 _GAINS = _band_gains()
 
 
-def above_noise(pyramid: Pyramid, peaks: np.ndarray) -> np.ndarray:
+def above_noise(pyramid: ScaleSpace, peaks: np.ndarray) -> np.ndarray:
     """Whether each peak, whose response is its contrast, stands out from the noise."""
     height, width = pyramid.shape
     kept = np.ones(len(peaks), np.bool_)

@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
-from cvmatch.core.images import as_bytes, as_images
+from cvmatch.core.files import StrPath
+from cvmatch.core.images import as_bytes, as_image, as_images
+from cvmatch.io.images import read_image
 
 MAX_PIXELS = 100_000_000  # keeps the arcs of an expansion's graph within 32 bits
 
@@ -19,6 +21,14 @@ def as_views(left: Any, right: Any) -> np.ndarray:
         raise error(f"the views are {width} x {height}; they must have from 1 to {MAX_PIXELS:,} pixels")
     both = as_bytes(np.concatenate(views))
     return (cv2.cvtColor(both, cv2.COLOR_GRAY2BGR) if both.ndim == 2 else both).reshape(2, height, width, 3)
+
+
+def read_views(left: StrPath, right: StrPath) -> np.ndarray:
+    """`as_views` of two files, which need not have the same depth."""
+    views = [read_image(left), read_image(right)]
+    if views[0].dtype != views[1].dtype:
+        views = [as_bytes(as_image(view, str(path))) for view, path in zip(views, (left, right), strict=True)]
+    return as_views(*views)
 
 
 def shrink(image: np.ndarray, factor: int) -> np.ndarray:

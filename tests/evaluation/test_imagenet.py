@@ -11,6 +11,7 @@ from torch.nn import functional
 import cvmatch
 from cvmatch.core import errors
 from cvmatch.descriptors.imagenet import ImageNetLayer
+from cvmatch.gpu.devices import CPU
 
 
 def resnet_weights(kernels):
@@ -64,7 +65,7 @@ def test_a_layer_is_the_networks_own(tmp_path, kernels, naming):
     weights = resnet_weights(kernels)
     save_file(weights[naming], tmp_path / "model.safetensors")
     patches = torch.randn(3, 64, 64, generator=torch.Generator().manual_seed(1))
-    rows = ImageNetLayer(tmp_path, "layer2", 64)(patches.numpy())
+    (rows,) = ImageNetLayer(tmp_path, "layer2", 64).runner_for(CPU)(patches.numpy())
     np.testing.assert_allclose(rows, reference_layer2(weights[0], kernels, patches), atol=1e-5)
 
 

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from cvmatch.patches.detector import find_peaks
 from cvmatch.patches.keypoints import SIZE, X, Y
-from cvmatch.patches.pyramid import build_pyramid
+from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.selection import select
 
 SHAPE = 480, 640
@@ -30,7 +30,7 @@ def compressed(levels, quality):
 
 
 def detect(levels, budget=1000, **options):
-    peaks = find_peaks(build_pyramid(as_picture(levels)), **options)
+    peaks = find_peaks(build_scale_space(as_picture(levels)), **options)
     return peaks[select(peaks, budget, None, False)]
 
 
