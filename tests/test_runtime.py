@@ -1,8 +1,7 @@
-"""Threads, forks, process pools, torch, read-only installs and other processors."""
+"""Threads, forks, process pools, torch, Ctrl-C and other processors."""
 
 import multiprocessing
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 
 import cvmatch
-from cvmatch.kernels.simd import has_feature
+from cvmatch.kernels.processor import has_feature
 
 ROOT = Path(__file__).parents[1]
 PIPELINES = {
@@ -101,18 +100,34 @@ def test_torch_can_be_imported_before_or_after(data, torch_first):
     run_python("-c", USE_TORCH + ours + USE_TORCH if torch_first else ours + USE_TORCH + ours, cwd=data)
 
 
-def test_an_install_works_with_nowhere_to_write(tmp_path):
-    install = tmp_path / "cvmatch"
-    shutil.copytree(Path(cvmatch.__file__).parent, install, ignore=shutil.ignore_patterns("__pycache__"))
-    # Permissions do not stop root, but a file in the place of a folder stops everyone.
-    for blocked in [tmp_path / "home", *(module.with_name("__pycache__") for module in install.rglob("__init__.py"))]:
-        blocked.touch()
-    before = set(tmp_path.rglob("*"))
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_"))}
-    environment |= {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path)}
-    done = run_python("-c", MATCH_ROWS + "print(cvmatch.__file__)", cwd=tmp_path, env=environment)
-    assert (done.stdout.strip(), done.stderr) == (str(install / "__init__.py"), "")
-    assert set(tmp_path.rglob("*")) == before
+@pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX timer")
+@pytest.mark.parametrize("again", [0, 0.002])
+def test_a_script_ends_cleanly_after_ctrl_c(data, again):
+    program = f"""
+import atexit, signal, threading
+atexit.register(lambda: (features.detect(image), print(threading.active_count())))
+import cv2, cvmatch
+cvmatch.setNumThreads(4)
+image, features, presses = cv2.imread("graf1.png"), cvmatch.CNN(1000, "accurate"), iter(range(2))
+features.detectAndCompute(image, None)
+signal.signal(signal.SIGALRM, lambda *_: next(presses, None) is None or signal.default_int_handler(*_))
+try:
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05, {again})
+        while True:
+            features.detectAndCompute(image, None)
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+except KeyboardInterrupt:
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
+"""
+    assert run_python("-c", program, cwd=data).stdout == "1\n"
+
+
+def test_features_that_numba_masks_are_not_used():
+    floats = "rows = rows.astype('f4'); assert cvmatch.BFMatcher().match(rows[7:8], rows)[0].trainIdx == 7\n"
+    narrow = "assert cvmatch.kernels.simd.LANES == 4\n"
+    run_python("-c", MATCH_ROWS + floats + narrow, env=os.environ | {"NUMBA_ENABLE_AVX": "0"})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Where frames come from. A file gives every frame; a camera gives its newest, however slow the reader."""
 
+import atexit
 import math
 import os
 import threading
@@ -151,6 +152,7 @@ class LiveSource(Source):
         self._arrival, self._closing = threading.Condition(), threading.Event()
         self._reader = threading.Thread(target=self._read, args=(capture,), name="cvmatch camera", daemon=True)
         self._reader.start()
+        atexit.register(self.close)  # a thread that is inside OpenCV when Python ends aborts the process
 
     def __iter__(self) -> Iterator[Shot]:
         while True:
@@ -162,6 +164,7 @@ class LiveSource(Source):
             yield shot
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._closing.set()
         self._reader.join(1)  # a driver that hangs must not hang the program
 

@@ -5,7 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from cvmatch.kernels.simd import call_llvm, has_feature
+from cvmatch.kernels.processor import has_feature
+from cvmatch.kernels.simd import call_llvm
 
 _I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 

@@ -1,13 +1,16 @@
 """How every kernel is compiled."""
 
+import hashlib
 import re
-import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+from cvmatch.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,13 +24,12 @@ _IMPORT = re.compile(rb"^from (cvmatch[\w.]*) import ([\w, ]*)", re.MULTILINE)
 
 def kernel(function: Function) -> Function:
     """A function that Python calls: compiled on first use, cached on disk, and run without the GIL."""
-    # Numba names its cache after the function and watches only that function's file. After an upgrade it would run
-    # stale code that has other files' helpers and constants built in, so the name covers those files too.
-    function.__qualname__ += f"_{_checksum(function.__module__):08x}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the install nor the home folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(OSError):  # without its source, nothing tells whether stored code is stale
+        dispatcher._cache = KernelCache(
+            function, _digest(function.__code__.co_filename) + _imports(function.__module__)
+        )
+    return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
@@ -41,11 +43,16 @@ def routine(function: Function) -> Function:
 
 
 @cache
-def _checksum(module: str) -> int:
-    """Of a module's source and of every cvmatch module that it imports, directly or not."""
+def _digest(path: str | Path) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
+
+
+@cache
+def _imports(module: str) -> bytes:
+    """A digest of a module's source and of every cvmatch module that it imports, directly or not."""
     path = _ROOT / f"{module.replace('.', '/')}.py"
     source = path.read_bytes() if path.is_file() else b""
     imported = []
     for parent, names in _IMPORT.findall(source):
-        imported += [parent, *(parent + b"." + name.strip() for name in names.split(b",") if parent.count(b".") < 2)]
-    return zlib.crc32(repr([_checksum(name.decode()) for name in imported]).encode() + source)
+        imported += [parent, *(parent + b"." + name.strip() for name in names.split(b","))]
+    return hashlib.sha256(b"".join(_imports(name.decode()) for name in imported) + source).digest()

@@ -9,20 +9,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from cvmatch.kernels.processor import has_feature
+
 Vec = Any  # how kernels annotate a vector
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-
-
-def has_feature(name: str) -> bool:
-    """Whether the processor that Numba compiles for has an LLVM feature, such as "avx512vnni"."""
-    features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return f"+{name}" in features.split(",")
 
 
 LANES = 16 if has_feature("avx512f") else 8 if has_feature("avx") else 4  # float32 values in one register

@@ -4,12 +4,15 @@ Numba's own `parallel=True` aborts under user threads with one backend and after
 release the GIL and run here. The caller always works too, which makes nested and concurrent calls safe.
 """
 
+import atexit
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
+from cvmatch.core.cgroups import core_quota
 from cvmatch.core.checks import as_int
 
 Item = TypeVar("Item")
@@ -23,6 +26,7 @@ class _Job(Generic[Item, Result]):
         self.task = task
         self.waiting = list(enumerate(items))[::-1]
         self.outcomes: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
+        self.helpers: list[threading.Lock] = []  # each is held for as long as its thread works here
 
     def work(self) -> None:
         while True:
@@ -36,28 +40,56 @@ class _Job(Generic[Item, Result]):
                 self.waiting.clear()
                 self.outcomes.put(failure)
 
+    def help(self) -> None:
+        with (busy := threading.Lock()):
+            self.helpers.append(busy)
+            self.work()
+
+    def abandon(self) -> None:
+        """Wait for the tasks in hand, so that none writes to its arrays after the call has ended."""
+        self.waiting.clear()
+        for busy in self.helpers:
+            with busy:
+                pass
+
 
 class _Pool:
     def __init__(self) -> None:
-        self.jobs: SimpleQueue[_Job] = SimpleQueue()
-        self.workers = 0
+        self.jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self.workers: list[threading.Thread] = []
+        self.closed = False
         self.growing = threading.Lock()
 
     def offer(self, job: _Job, helpers: int) -> None:
         with self.growing:
-            while self.workers < helpers:
-                threading.Thread(target=self._serve, name="cvmatch", daemon=True).start()
-                self.workers += 1
-        for _ in range(helpers):
-            self.jobs.put(job)
+            while len(self.workers) < helpers and not self.closed:
+                self.workers.append(threading.Thread(target=self._serve, name="cvmatch", daemon=True))
+                try:
+                    self.workers[-1].start()
+                except RuntimeError:  # the system allows no more threads, or Python is ending
+                    self.workers.pop()
+                    break
+            for _ in range(min(helpers, len(self.workers))):
+                self.jobs.put(job)
+
+    def close(self) -> None:
+        """Python kills a thread that comes back from C++ while it is ending, and that aborts the process."""
+        with self.growing:
+            workers, self.workers, self.closed = self.workers, [], True
+        for _ in workers:
+            self.jobs.put(None)
+        for worker in filter(threading.Thread.is_alive, workers):
+            worker.join()
 
     def _serve(self) -> None:
-        while True:
-            self.jobs.get().work()
+        while (job := self.jobs.get()) is not None:
+            job.help()
+            del job  # and with it the caller's arrays
 
 
 def _available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(math.ceil(min(cores, core_quota())), 1)
 
 
 def _forget_threads() -> None:
@@ -67,6 +99,7 @@ def _forget_threads() -> None:
 
 _pool = _Pool()
 _thread_count = _available_cores()
+atexit.register(lambda: _pool.close())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
@@ -88,14 +121,18 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
     if helpers <= 0:
         return [task(item) for item in items]
     job = _Job(task, items)
-    _pool.offer(job, helpers)
-    job.work()
     results = {}
-    for _ in items:
-        outcome = job.outcomes.get()
-        if isinstance(outcome, BaseException):
-            raise outcome
-        results[outcome[0]] = outcome[1]
+    try:
+        _pool.offer(job, helpers)
+        job.work()
+        for _ in items:
+            outcome = job.outcomes.get()
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results[outcome[0]] = outcome[1]
+    except BaseException:
+        job.abandon()
+        raise
     if not job.outcomes.empty() and isinstance(outcome := job.outcomes.get(), BaseException):
         raise outcome  # Ctrl-C, just as the last result was handed in
     return [results[position] for position in range(len(items))]

@@ -1,27 +1,23 @@
 """Refusing a job that the system would kill halfway."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from cvmatch.core.cgroups import memory_left
 from cvmatch.core.errors import error
 
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _MEMINFO = Path("/proc/meminfo")
 
 
 def available_bytes() -> float:
     """The tightest limit that this system reports. Windows reports none, but fails what it cannot allocate."""
-    limits = [math.inf]
+    limits = [memory_left()]
     with suppress(AttributeError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, IndexError):
         limits.append(1024 * int(_MEMINFO.read_text().split("MemAvailable:")[1].split()[0]))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # the file may say "max"
-            limits.append(int(path.read_text()))
     return min(limits)
 
 

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -40,3 +41,29 @@ def test_products_match_numpy_whatever_the_batch(rows, depth, width):
     factor = RightFactor(right)
     np.testing.assert_allclose(factor.times(left), left @ right, atol=1e-4)
     np.testing.assert_array_equal(factor.times(left[1:]), factor.times(left)[1:])
+
+
+def test_no_task_outlives_an_interrupted_call(threads):
+    threads(2)
+    started, finished = threading.Event(), []
+
+    def task(_):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(30)
+            raise KeyboardInterrupt
+        started.set()
+        time.sleep(0.2)
+        finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        parallel_map(task, range(9))
+    assert finished
+
+
+def test_the_caller_works_alone_where_no_thread_can_start(threads, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    threads(64)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert parallel_map(abs, range(64)) == list(range(64))

@@ -262,11 +262,9 @@ def test_a_job_too_big_for_memory_is_refused_with_its_size():
         StereoMRF(0, 2000, "trws").compute(view, view)
 
 
-def test_a_container_limit_counts(box_pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / "limit"])
-    (tmp_path / "limit").write_text("max\n")
+def test_a_container_limit_counts(box_pair, monkeypatch):
     assert memory.available_bytes() > 1e8
-    (tmp_path / "limit").write_text("1000\n")
+    monkeypatch.setattr(memory, "memory_left", lambda: 1000)
     with pytest.raises(cvmatch.error, match="needs"):
         StereoMRF().compute(*box_pair()[:2])
 
