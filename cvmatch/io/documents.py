@@ -40,12 +40,15 @@ def read_document(path: StrPath) -> Document:
     try:
         if content.startswith((b"PK", b"\x93NUMPY")):
             return Document(_from_numpy(content), True)
-        text = read_text(path).lstrip("\n")
+        text = read_text(path)
         if text.lstrip().startswith("<"):
             return Document(_from_xml(ElementTree.fromstring(text.lstrip())), True)
         return Document(_from_yaml(text), text.lstrip().startswith(("{", "[")))
     except error:
         raise
+    except yaml.MarkedYAMLError as cause:
+        line = f"line {cause.problem_mark.line + 1}: " if cause.problem_mark else ""
+        raise error(f"{path} is not valid YAML or JSON, or is cut short: {line}{cause.problem}") from None
     except (
         EOFError,
         MemoryError,
@@ -60,7 +63,7 @@ def read_document(path: StrPath) -> Document:
 
 
 def _from_yaml(text: str) -> Any:
-    text = text.expandtabs(4)
+    text = text.expandtabs(4).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     for pattern, replacement in _TO_STRICT_YAML:
         text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
     codes = np.frombuffer(text.encode(), np.uint8)

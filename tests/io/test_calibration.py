@@ -190,6 +190,7 @@ def test_a_rigs_cameras_are_chosen_by_name(read):
         (ROS.replace("0, 0, 1]", "0, zero, 1]"), "only numbers"),
         (ROS.replace("640", "wide"), "image_width"),
         (ROS.replace("500.0", "0"), "fx and fy above 0"),
+        (ROS.replace("  cols: 3", "\tcols: 3"), "line 6"),
         ("[" * 100_000, "cut short"),
         ("&a {b: *a}", "cámara"),
         ("", "no camera_matrix"),
