@@ -20,6 +20,9 @@ from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import Detection
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.stereo.matcher import StereoMRF, StereoResult
+from cvmatch.stereo.output import draw_disparity as drawDisparity
+from cvmatch.stereo.output import write_disparity as writeDisparity
+from cvmatch.stereo.search_range import estimate_range as estimateDisparityRange
 from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.warming import warmup
 
@@ -73,9 +76,12 @@ __all__ = [
     "StereoMRF_create",
     "StereoResult",
     "computeImageFeatures",
+    "drawDisparity",
     "error",
+    "estimateDisparityRange",
     "getNumThreads",
     "io",
     "setNumThreads",
     "warmup",
+    "writeDisparity",
 ]

@@ -3,14 +3,10 @@
 import argparse
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import cvmatch
-from cvmatch.evaluation.stereo_protocol import grade, padded_sgbm
-from cvmatch.evaluation.stereo_scenes import StereoScene, visibility
-from cvmatch.io.images import read_image, write_image
-from cvmatch.stereo.output import colourise, in_pixels
-from cvmatch.stereo.views import shrink
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 FACTOR, LEVELS = 3, 80
@@ -20,20 +16,26 @@ parser.add_argument("-o", "--output", default="output/stereo_aloe.png", help="de
 parser.add_argument("--method", default="graphcut", choices=["graphcut", "trws", "bp"])
 arguments = parser.parse_args()
 
-left, right = (shrink(read_image(DATA / f"aloe{side}.jpg"), FACTOR) for side in "LR")
+left, right = (
+    cv2.resize(cvmatch.io.readImage(DATA / name), None, fx=1 / FACTOR, fy=1 / FACTOR, interpolation=cv2.INTER_AREA)
+    for name in ("aloeL.jpg", "aloeR.jpg")
+)
+truth = cvmatch.io.readImage(DATA / "aloeGT.png")[1::FACTOR, 1::FACTOR] / FACTOR  # 0 is unknown
+
+# SGBM leaves as many columns empty as it has levels, so it gets that many more.
+sgbm = cv2.StereoSGBM.create(0, LEVELS, 3, 216, 864, 1, 0, 10, 100, 2, cv2.STEREO_SGBM_MODE_HH)
+padded = [cv2.copyMakeBorder(view, 0, 0, LEVELS, 0, cv2.BORDER_REPLICATE) for view in (left, right)]
 maps = {
-    "SGBM": padded_sgbm(left, right, LEVELS),
+    "SGBM": sgbm.compute(*padded)[:, LEVELS:],
     arguments.method: cvmatch.StereoMRF.create(0, LEVELS, arguments.method).compute(left, right),
 }
 
-stored = read_image(DATA / "aloeGT.png")[1::FACTOR, 1::FACTOR]
-truth = np.where(stored > 0, stored / FACTOR, np.nan)
-scene = StereoScene("aloe", left, right, truth, visibility(truth), LEVELS)
 for name, disparity in maps.items():
-    scores = grade(scene, in_pixels(disparity, 0))
-    print(f"{name}: {scores['bad']:.1f}% of visible pixels are wrong; occlusion F-measure {scores['occlusion_f']:.0f}%")
+    found = disparity >= 0
+    wrong = np.abs(disparity / 16 - truth)[found & (truth > 0)] > 1
+    print(f"{name}: {found.mean():.0%} of the pixels have a disparity, and {wrong.mean():.1%} of those are wrong")
 
 # One picture, so that the three maps share a colour scale.
-panels = colourise(np.hstack([*maps.values(), np.where(scene.visible, truth * 16, -16)]), 0)
-write_image(arguments.output, np.hstack([left, panels]))
+panels = cvmatch.drawDisparity(np.hstack([*maps.values(), np.where(truth > 0, truth * 16, -16).astype(np.int16)]))
+cvmatch.io.writeImage(arguments.output, np.hstack([left, panels]))
 print(f"Wrote {arguments.output}: the left view, {', '.join(maps)}, the truth")

@@ -12,7 +12,7 @@ from cvmatch.core.checks import as_utf8
 from cvmatch.core.errors import error
 from cvmatch.io.images import write_image
 from cvmatch.stereo.matcher import SOLVERS, StereoMRF
-from cvmatch.stereo.output import check_format, colourise, write_disparity
+from cvmatch.stereo.output import check_format, draw_disparity, write_disparity
 from cvmatch.stereo.search_range import estimate_range
 from cvmatch.stereo.views import read_views, shrink
 
@@ -74,7 +74,7 @@ def stereo(
     if disparity:
         write_disparity(disparity, result.left, first)
     output = output or unused_names(_PICTURE)[0]
-    write_image(output, colourise(result.left, first))
+    write_image(output, draw_disparity(result.left, first))
     bound = "" if result.lowerBound is None else f", lower bound {result.lowerBound:,.0f}"
     click.echo(
         f"Disparities {first} to {last}, {result.leftOccluded.mean():.1%} occluded, "

@@ -2,23 +2,34 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from cvmatch.core.checks import as_array, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath, as_path
 from cvmatch.io.images import write_image
-from cvmatch.stereo.matcher import DISP_SCALE
+from cvmatch.stereo.matcher import DISP_SCALE, MAX_DISPARITY
 
 _PNG_SCALE = 256  # KITTI's
 
 
 def in_pixels(disparity: np.ndarray, min_disparity: int) -> np.ndarray:
     """float32, infinite where there is no disparity."""
-    return np.where(disparity < min_disparity * DISP_SCALE, np.inf, disparity / DISP_SCALE).astype(np.float32)
+    disparity = as_array(disparity, "disparity")
+    if disparity.ndim != 2 or not disparity.size or disparity.dtype != np.int16:
+        raise error(f"disparity must be the H x W int16 map of `compute`, not {disparity.dtype} {disparity.shape}")
+    least = as_int(min_disparity, "minDisparity", -MAX_DISPARITY, MAX_DISPARITY) * DISP_SCALE
+    return np.where(disparity < least, np.inf, disparity / DISP_SCALE).astype(np.float32)
 
 
-def colourise(disparity: np.ndarray, min_disparity: int) -> np.ndarray:
-    """BGR: blue is far, red is near, and black is occluded. A few outliers do not set the scale."""
-    pixels = in_pixels(disparity, min_disparity)
+def draw_disparity(disparity: NDArray[np.int16], minDisparity: int = 0) -> NDArray[np.uint8]:
+    """An H x W x 3 BGR picture in which blue is far, red is near, and black has no disparity.
+
+    Args:
+        disparity: The H x W map of a stereo matcher's `compute`. A few outliers do not set the scale of colours.
+        minDisparity: That matcher's.
+    """
+    pixels = in_pixels(disparity, minDisparity)
     valid = np.isfinite(pixels)
     low, high = np.percentile(pixels[valid], [0.1, 99.9]) if valid.any() else (0, 1)
     # The ends of the colour map are nearly black.
@@ -35,9 +46,15 @@ def check_format(path: StrPath, lowest: float, highest: float) -> None:
         raise error(f"{path}: a 16-bit PNG holds disparities from 0 to 255, not {lowest:g} to {highest:g}; use .pfm")
 
 
-def write_disparity(path: StrPath, disparity: np.ndarray, min_disparity: int) -> None:
-    """Middlebury's PFM (pixels, infinite if occluded) or KITTI's PNG (pixels x 256, 0 if occluded)."""
-    pixels = in_pixels(disparity, min_disparity)
+def write_disparity(path: StrPath, disparity: NDArray[np.int16], minDisparity: int = 0) -> None:
+    """Store disparities as Middlebury's .pfm (pixels; infinite for none) or KITTI's .png (pixels x 256; 0 for none).
+
+    Args:
+        path: Its suffix chooses the format.
+        disparity: The H x W map of a stereo matcher's `compute`.
+        minDisparity: That matcher's.
+    """
+    pixels = in_pixels(disparity, minDisparity)
     valid = np.isfinite(pixels)
     check_format(path, *((pixels[valid].min(), pixels[valid].max()) if valid.any() else (0, 0)))
     if as_path(path).suffix.lower() == ".png":

@@ -1,12 +1,12 @@
 """Which disparities a pair holds, for users who do not know."""
 
 import math
-from typing import Any
 
 import cv2
 import numpy as np
 
 from cvmatch.core.errors import error
+from cvmatch.core.types import Image
 from cvmatch.stereo.energy import LEFT, favourites, unmatched
 from cvmatch.stereo.matcher import MAX_DISPARITY
 from cvmatch.stereo.model import build_energy
@@ -19,7 +19,7 @@ _MARGIN = 2  # coarse levels
 _FALSE_MATCHES = 0.02  # if fewer matches than this are negative, the cameras are taken to be parallel
 
 
-def estimate_range(left: Any, right: Any) -> tuple[int, int]:
+def estimate_range(left: Image, right: Image) -> tuple[int, int]:
     """(minDisparity, numDisparities), from the patches of mutual best matches in small copies of the views.
 
     A solver would smooth away small near objects, and too narrow a range does more harm than too wide a one.

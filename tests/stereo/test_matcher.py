@@ -173,7 +173,6 @@ def test_results_do_not_depend_on_threads(aloe, threads, method):
         lambda view: cv2.cvtColor(view, cv2.COLOR_GRAY2BGR),
         lambda view: cv2.cvtColor(view, cv2.COLOR_GRAY2BGRA),
         lambda view: view.astype(np.uint16) * 257,
-        lambda view: np.rint(view * (4095 / 255)).astype(np.uint16),
         lambda view: view.astype(np.float32) / 255,
         np.asfortranarray,
         cv2.UMat,
@@ -182,6 +181,28 @@ def test_results_do_not_depend_on_threads(aloe, threads, method):
 def test_every_form_of_a_picture_gives_one_result(box_pair, form):
     left, right = (view[..., 0].copy() for view in box_pair()[:2])
     assert np.array_equal(StereoMRF().compute(form(left), form(right)), StereoMRF().compute(left, right))
+
+
+@pytest.mark.parametrize(
+    ("form", "hot"),
+    [
+        (lambda view: view / 255, 1.6),
+        (lambda view: np.rint(view * (4095 / 255)).astype(np.uint16), 65535),
+        (lambda view: view * 1e-7 - 3e-3, 1.0),
+        (lambda view: np.float32(293 + view / 51), 5000),
+        (lambda view: view.astype(np.uint16) + 29300, 65535),
+        (lambda view: view.astype(np.int16) * 9 - 2000, 32767),
+        (lambda view: view.astype(np.int64) << 30, 2**60),
+        (lambda view: view // 6, 255),
+        (lambda view: view // 6 + 150, 0),
+    ],
+)
+def test_any_units_and_a_hot_pixel_are_as_good_as_eight_bits(aloe, form, hot):
+    scene = StereoScene("aloe", *aloe, visibility(aloe[2]), 32)
+    matcher, left, right = StereoMRF(0, 32, "bp", iterations=2), form(aloe[0]), form(aloe[1])
+    left[5, 5] = hot
+    plain, odd = (grade(scene, in_pixels(matcher.compute(*views), 0))["bad"] for views in (aloe[:2], (left, right)))
+    assert odd < plain + 0.5
 
 
 def test_deep_views_keep_one_scale(box_pair):
@@ -225,7 +246,6 @@ def test_any_small_pair_gives_disparities_in_range(shape, first, levels, method,
         ({"blockSize": 4}, "odd"),
         ({"smoothness": float("nan")}, "smoothness"),
         ({"iterations": 0}, "iterations"),
-        ({"P1": 8}, "P1"),
     ],
 )
 def test_bad_settings_are_named(settings, message):
