@@ -40,6 +40,16 @@ def like(array: Array, other: Any) -> Array:
     return namespace(other).as_tensor(array, device=other.device) if is_tensor(other) else on_host(array)
 
 
+def positions(array: Array) -> Array:
+    """0, 1, 2 ... for the rows of an array, in the same place."""
+    return namespace(array).arange(len(array), device=array.device) if is_tensor(array) else np.arange(len(array))
+
+
+def stable_order(rows: Array) -> Array:
+    """The indices that sort each row, with ties left in order."""
+    return rows.argsort(dim=1, stable=True) if is_tensor(rows) else rows.argsort(axis=1, kind="stable")
+
+
 def copied(array: Array) -> Array:
     return array.clone() if is_tensor(array) else array.copy()
 
@@ -52,7 +62,7 @@ def joined(arrays: list[Array]) -> Array:
     """Concatenated, on the device if any of them is there."""
     if len(arrays) == 1:
         return arrays[0]
-    first = max(arrays, key=lambda array: (str(array.device) != "cpu", is_tensor(array)))
+    first = max(arrays, key=lambda array: (is_tensor(array) and not array.is_cpu, is_tensor(array)))
     return namespace(first).concatenate([like(array, first) for array in arrays])
 
 

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -72,8 +73,11 @@ def write_bytes(path: StrPath, content: bytes) -> None:
 
 def save_arrays(path: StrPath, kind: str, version: int, arrays: Mapping[str, np.ndarray]) -> None:
     """Write an .npz archive that says what it is."""
+    entries: dict[str, Any] = {"format": f"cvmatch {kind}", "version": version, **arrays}
+    if any(np.asarray(entry).dtype.hasobject for entry in entries.values()):  # savez can refuse only from NumPy 2.2 on
+        raise ValueError("an array of objects would be pickled")
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, format=f"cvmatch {kind}", version=version, **arrays)
+        np.savez(file, **entries)
 
 
 def load_arrays(path: StrPath, kind: str, version: int) -> dict[str, np.ndarray]:

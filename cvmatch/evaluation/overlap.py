@@ -18,7 +18,9 @@ def map_frames(frames: np.ndarray, mapping: Callable[[np.ndarray], np.ndarray]) 
     """N x 2 x 3 frames through a smooth mapping of points, taken to be affine around each centre."""
     centres, step = frames[:, :, 2].astype(np.float64), 0.01
     with np.errstate(invalid="ignore"):
-        axes = [mapping(centres + step * axis) - mapping(centres - step * axis) for axis in frames.T[:2].mT]
+        axes = [
+            mapping(centres + step * axis) - mapping(centres - step * axis) for axis in frames.T[:2].swapaxes(-1, -2)
+        ]
     return np.stack([axes[0] / (2 * step), axes[1] / (2 * step), mapping(centres)], axis=2)
 
 

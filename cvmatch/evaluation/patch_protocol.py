@@ -88,7 +88,7 @@ def evaluate_patches(data: PatchPairs, methods: Any, *, progress: bool = False) 
                 {
                     "method": method.name,
                     "error_at_95": 100 * error_at_recall(distances, data.same),
-                    "roc_area": 100 * float(np.trapezoid(true_rate, false_rate)),
+                    "roc_area": 100 * float(np.diff(false_rate) @ (true_rate[1:] + true_rate[:-1]) / 2),
                     "seconds": seconds,
                 }
             )

@@ -19,7 +19,8 @@ _ROWS = 32  # in a vector
 _RUN = 48  # bytes of a row at a time, so that sums of halves fit in 8 bits
 _TABLE_BYTES = 2 * GROUP * _ROWS  # for one byte of each query
 _DIFFERENCES = np.arange(16, dtype=np.uint8)[:, None] ^ np.arange(_ROWS, dtype=np.uint8) % 16
-_TABLES = np.bitwise_count([_DIFFERENCES, (_DIFFERENCES | _DIFFERENCES >> 1) & 0b0101])  # for BITS and BIT_PAIRS
+_ONES = np.array([nibble.bit_count() for nibble in range(16)], np.uint8)
+_TABLES = _ONES[np.stack([_DIFFERENCES, (_DIFFERENCES | _DIFFERENCES >> 1) & 0b0101])]  # for BITS and BIT_PAIRS
 
 
 @intrinsic

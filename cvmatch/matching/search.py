@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvmatch.core.arrays import Array, is_tensor, like, namespace
+from cvmatch.core.arrays import Array, is_tensor, like, namespace, positions, stable_order
 from cvmatch.kernels.threads import parallel_ranges
 from cvmatch.matching.selection import (
     NO_MASK,
@@ -55,8 +55,7 @@ class Found(NamedTuple):
     def with_owners(self, owners: Array) -> "Found":
         """Fill `mutual` from each train row's nearest query."""
         nearest = self.indices[:, 0]
-        queries = namespace(nearest).arange(len(nearest), device=nearest.device)
-        return self._replace(mutual=(nearest >= 0) & (owners[nearest] == queries))
+        return self._replace(mutual=(nearest >= 0) & (owners[nearest] == positions(nearest)))
 
 
 class Index:
@@ -143,13 +142,13 @@ class Chain(Index):
 
     def search(self, query: Query, request: Request) -> Found:
         best, xp = Found.nothing(len(query), request.k).like(query), namespace(query)
-        rows = xp.arange(len(query), device=best.indices.device)[:, None]
+        rows = positions(best.indices)[:, None]
         for start, part in zip(self.starts, self.parts, strict=True):
             mask = None if request.mask is None else request.mask[:, start : start + part.count]
             mask = np.ascontiguousarray(mask) if isinstance(mask, np.ndarray) else mask
             found = part.search(query, request._replace(k=min(request.k, part.count), mask=mask))
             distances = xp.hstack([best.distances, found.distances])
-            order = xp.argsort(distances, axis=1, stable=True)[:, : request.k]
+            order = stable_order(distances)[:, : request.k]
             indices = xp.hstack([best.indices, found.indices + start])
             mutual = None
             if found.mutual is not None and best.mutual is not None:

@@ -227,7 +227,7 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
         poses = np.zeros((len(queries), 3, 3))
         # A round frame's inverse is its transpose over its squared radius.
         train_frames = _train_frames(store, images, trains)[:, :, :2].astype(np.float64)
-        inverses = train_frames.mT / (train_frames[:, :, :1] ** 2).sum(axis=1, keepdims=True)
+        inverses = train_frames.swapaxes(-1, -2) / (train_frames[:, :, :1] ** 2).sum(axis=1, keepdims=True)
         poses[:, :2, :2] = frames[queries, :, :2] @ tilts @ inverses
         poses[:, :2, 2], poses[:, 2, 2] = frames[queries, :, 2], 1
         return Seeds(queries, images, trains, poses)

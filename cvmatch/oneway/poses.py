@@ -21,7 +21,7 @@ _TURN_SCATTER, _SCALE_SCATTER, _TILT_SCATTER, _SHIFT_SCATTER = 0.1, 0.08, 0.06, 
 def stretches(log_tilts: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """Warps that keep area and stretch along `directions`."""
     axes = rotations(directions)
-    return axes * np.exp(np.multiply.outer(log_tilts, [0.5, -0.5]))[:, None] @ axes.mT
+    return axes * np.exp(np.multiply.outer(log_tilts, [0.5, -0.5]))[:, None] @ axes.swapaxes(-1, -2)
 
 
 def make_poses(count: int) -> np.ndarray:

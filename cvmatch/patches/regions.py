@@ -66,5 +66,5 @@ def fit_ellipses(regions: Sequence[np.ndarray]) -> np.ndarray:
         offsets -= centre[:, None]
         covariances[n] = np.dot(offsets, offsets.T) / len(region)
     variances, axes = np.linalg.eigh(covariances)
-    frames[:, :, :2] = axes * 2 * np.sqrt(variances + _PIXEL_VARIANCE)[:, None] @ axes.mT
+    frames[:, :, :2] = axes * 2 * np.sqrt(variances + _PIXEL_VARIANCE)[:, None] @ axes.swapaxes(-1, -2)
     return frames

@@ -42,7 +42,7 @@ def test_integer_lanes_keep_their_type():
     values, indices = rng.integers(0, 65536, 50, np.uint16), rng.integers(0, 47, 8, np.int32)
     low, high, out = values[indices + 2].astype(np.uint32), values[indices + 3].astype(np.uint32), np.empty(16, "f4")
     assert run(values, indices, out) == (low.sum() + high.sum(), 3)
-    np.testing.assert_array_equal(out, [*high, *np.bitwise_count((high << 16 | low) ^ 5)])
+    np.testing.assert_array_equal(out, [*high, *(int(word).bit_count() for word in (high << 16 | low) ^ 5)])
 
 
 def test_bounds_checking_covers_the_last_lane():

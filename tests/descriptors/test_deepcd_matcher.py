@@ -28,7 +28,7 @@ def random_rows(mode, count, random):
 
 
 def hamming(first, second):
-    return np.bitwise_count(first[:, None] ^ second).sum(axis=2, dtype=int)
+    return np.unpackbits(first[:, None] ^ second, axis=2).sum(axis=2, dtype=int)
 
 
 def reference(query, train):

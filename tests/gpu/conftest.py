@@ -3,6 +3,17 @@ import pytest
 torch = pytest.importorskip("torch")
 
 
+def pytest_collection_modifyitems(items):
+    """Drops the combinations of parameters that no machine could run."""
+
+    def is_possible(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        barred = [{"kernels": "fused"}, *(mark.kwargs for mark in item.iter_markers("never_on_cpu"))]
+        return given.get("device") != "cpu" or not any(values.items() <= given.items() for values in barred)
+
+    items[:] = filter(is_possible, items)
+
+
 @pytest.fixture(scope="session", params=["cpu", "cuda"])
 def device(request):
     """A torch.device, which selects the torch path even on the CPU."""

@@ -45,7 +45,7 @@ def assert_agree(rows, expected, name=None):
         for parts in zip(cvmatch.DeepCD.split(rows), cvmatch.DeepCD.split(expected), strict=True):
             assert_agree(*parts)
     elif rows.dtype == np.uint8:
-        flipped = np.bitwise_count(rows ^ expected).reshape(-1, 32).sum(1)
+        flipped = np.unpackbits(rows ^ expected).reshape(-1, 256).sum(1)
         assert flipped.max(initial=0) <= BITS and flipped.sum() <= 0.2 * len(flipped) + BITS
     else:
         limit = SPARSE_DISTANCE if name == "sparse" else DISTANCE
@@ -81,9 +81,8 @@ def test_rows_agree(device, grey, name):
 
 
 @pytest.mark.parametrize("name", ["fast", "real", "oneway", "sparse"])
+@pytest.mark.never_on_cpu(torch_setting="bfloat16")  # which asks it for less precision than is promised
 def test_rows_agree_under_any_torch_setting(device, grey, name, torch_setting):
-    if (torch_setting, device.type) == ("bfloat16", "cpu"):
-        pytest.skip("asks a processor that has bfloat16 for less precision than is promised")
     rows, expected = (
         FEATURES[name](40, device=place).detectAndCompute(grey("box.png"))[1] for place in (device, "cpu")
     )

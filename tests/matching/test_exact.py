@@ -25,7 +25,7 @@ def distance_matrix(query, train, norm):
         sums = (gaps if norm == cv2.NORM_L1 else gaps**2).sum(2)
         return np.sqrt(sums) if norm == cv2.NORM_L2 else sums
     bits = query[:, None] ^ train
-    return np.bitwise_count(bits if norm == cv2.NORM_HAMMING else (bits | bits >> 1) & 0x55).sum(2)
+    return np.unpackbits(bits if norm == cv2.NORM_HAMMING else (bits | bits >> 1) & 0x55, axis=2).sum(2)
 
 
 def allowed_distances(query, train, norm, mask):

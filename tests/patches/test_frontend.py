@@ -107,6 +107,10 @@ def test_other_detectors_match_across_a_turn(box, name):
 )
 def test_a_detector_pickles_with_its_settings(box, name, setting):
     features = cvmatch.OneWayDescriptor.create(0, detector=getattr(cv2, name).create(setting))
+    if cv2.__version__.startswith(("4.5.", "4.6.")):  # which write no settings
+        with pytest.raises(cvmatch.error, match=f"settings of {name}"):
+            pickle.dumps(features)
+        return
     copy = pickle.loads(pickle.dumps(features))
     np.testing.assert_array_equal(copy.detectAndCompute(box, None)[1], features.detectAndCompute(box, None)[1])
 

@@ -25,7 +25,7 @@ class Coder:
     def __init__(self, atoms: np.ndarray, penalty: float, ridge: float) -> None:
         self._count, self._penalty, self._ridge = len(atoms), np.float32(penalty), np.float32(ridge)
         self._atoms = aligned(np.pad(atoms, ((0, -len(atoms) % _CLASSES), (0, 0))))
-        self._panels = aligned(self._atoms.reshape(-1, _SPAN, atoms.shape[1]).mT)
+        self._panels = aligned(self._atoms.reshape(-1, _SPAN, atoms.shape[1]).swapaxes(-1, -2))
 
     def __call__(self, signals: np.ndarray) -> np.ndarray:
         """N x atoms float32 codes, on the calling thread."""

@@ -109,7 +109,10 @@ def _matched_poses(target: Target, frame: Frame, level: int) -> Iterator[np.ndar
     to_target = np.array([keypoints_to_target(some) for some in target.views])
     own, seen = (
         (mapped[..., :2] / mapped[..., 2:])
-        for mapped in (points @ to_target[images].mT, points @ np.array([match.homography for match in matches]).mT)
+        for mapped in (
+            points @ to_target[images].swapaxes(-1, -2),
+            points @ np.array([match.homography for match in matches]).swapaxes(-1, -2),
+        )
     )
     for _ in range(_GUESSES):
         # Matches that span little of the target say nothing about perspective.
