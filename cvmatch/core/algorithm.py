@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +12,7 @@ import numpy as np
 from typing_extensions import Self
 
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath, as_path, load_arrays, save_arrays
+from cvmatch.core.files import StrPath, is_archive, load_arrays, save_arrays
 from cvmatch.core.locks import lock_of
 from cvmatch.core.settings import Settings, read_map, read_settings, stamped, unstamped, write_map
 from cvmatch.core.storage import writing_storage
@@ -114,7 +113,7 @@ class Algorithm:
 
 def _open(path: StrPath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The stored settings and contents in a file of `save`'s or of `write`'s."""
-    if as_path(path).suffix != ".npz" and not zipfile.is_zipfile(path):
+    if not is_archive(path):
         return read_settings(path), {}
     contents = load_arrays(path, _KIND, _VERSION)
     del contents["version"]

@@ -35,7 +35,8 @@ def to_levels(array: np.ndarray, name: str, valid: np.ndarray | None = None, hol
     white = _container(sample, bottom, top, np.finfo(array.dtype).eps if array.dtype.kind == "f" else 0)
     if not white:
         margin = _MARGIN * (top - bottom)
-        bottom, top = min(max(sample[0], bottom - margin), bottom), max(min(sample[-1], top + margin), top)
+        near = sample[(sample >= bottom - margin) & (sample <= top + margin)]
+        bottom, top = near.min(initial=bottom), near.max(initial=top)
     levels = _scaled(array, 0, white / 255) if white else _scaled(array, bottom, (top - bottom or 1.0) / _WHITE)
     kind, most = (np.uint8, 255) if white else (np.uint16, _WHITE)
     if valid is not None:

@@ -71,6 +71,11 @@ def write_bytes(path: StrPath, content: bytes) -> None:
         draft.write_bytes(content)
 
 
+def is_archive(path: StrPath) -> bool:
+    """Whether a file is, or by its name should be, one of `save_arrays`."""
+    return as_path(path).suffix == ".npz" or zipfile.is_zipfile(path)
+
+
 def save_arrays(path: StrPath, kind: str, version: int, arrays: Mapping[str, np.ndarray]) -> None:
     """Write an .npz archive that says what it is."""
     entries: dict[str, Any] = {"format": f"cvmatch {kind}", "version": version, **arrays}

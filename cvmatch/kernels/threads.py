@@ -112,6 +112,7 @@ def setNumThreads(nthreads: int) -> None:
 
 
 def getNumThreads() -> int:
+    """How many threads one call may use."""
     return _thread_count
 
 

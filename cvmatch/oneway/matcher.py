@@ -1,7 +1,7 @@
 """The one-way matcher: a DescriptorMatcher on rows, and OpenCV 2.4's GenericDescriptorMatcher on images."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict, overload
 
 import cv2
@@ -11,7 +11,7 @@ from typing_extensions import Self, Unpack
 from cvmatch.core.arrays import Array, is_tensor, on_host
 from cvmatch.core.checks import is_sequence
 from cvmatch.core.errors import error
-from cvmatch.core.files import StrPath
+from cvmatch.core.files import StrPath, is_archive
 from cvmatch.core.settings import Settings
 from cvmatch.core.types import Device, Image, KeyPoints, Mask, Matches, Matrix
 from cvmatch.gpu.devices import as_backend
@@ -50,6 +50,7 @@ class PoseMatch(NamedTuple):
     homography: np.ndarray  # 3 x 3, from the train image to the query image, valid near the keypoint
 
     def toDMatch(self) -> cv2.DMatch:
+        """The same match without its pose."""
         return cv2.DMatch(self.queryIdx, self.trainIdx, self.imgIdx, self.distance)
 
 
@@ -92,12 +93,11 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
     @classmethod
     def load(cls, filename: StrPath, *, device: Device = "cpu") -> Self:
         """The matcher that `save` wrote, with all that it had learned, working on `device`."""
+        if not is_archive(filename):
+            return super().load(filename, device=device)
         basis, learned, factor = archive.load(filename)
-        matcher = cls(
-            OneWayDescriptorBase._of(basis, origin={"base": os.fspath(filename)}), sizeFactor=factor, device=device
-        )
-        matcher._add(*learned)
-        return matcher
+        base = OneWayDescriptorBase._of(basis, learned, {"base": os.fspath(filename)})
+        return cls(base, sizeFactor=factor, device=device)
 
     @overload
     def addImages(self, images: Sequence[Image], keypoints: Sequence[AnyKeyPoints]) -> None: ...
@@ -264,6 +264,12 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
     def _configure(self, settings: dict[str, Any]) -> None:
         base = self._base._named_in(settings)
         super()._configure(settings | {"base": base})
+
+    @classmethod
+    def _restore(cls, settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> Self:
+        if not isinstance(base := settings.get("base"), OneWayDescriptorBase):
+            base = OneWayDescriptorBase()._named_in(settings)
+        return cls(**settings | {"base": base})
 
     def _learned(self) -> archive.Learned:
         store = self._store
