@@ -10,8 +10,6 @@ from cvmatch.cli.options import FILE, unused_names
 from cvmatch.core.errors import error
 from cvmatch.io.images import list_images
 from cvmatch.oneway.base import POSE_COUNT, OneWayDescriptorBase
-from cvmatch.oneway.basis import Basis
-from cvmatch.oneway.learning import patch_moments
 from cvmatch.oneway.search import MAX_POSES
 
 _BASIS = Path("oneway.npz")
@@ -31,8 +29,9 @@ def oneway(folder: Path, output: Path | None, poses: int, overwrite: bool) -> No
     if output and output.exists() and not overwrite:
         raise error(f"{output} exists; choose another name, or replace it with --overwrite")
     start, paths = time.perf_counter(), list_images(folder)
+    base = OneWayDescriptorBase(poses)
     with tqdm(paths, desc="patches", unit="image") as progress:
-        moments = patch_moments(progress)
+        base.generatePCA(progress)
     output = output or (_BASIS if overwrite else unused_names(_BASIS)[0])
-    OneWayDescriptorBase._of(Basis.fit(moments, poses)).save(output)
+    base.save(output)
     click.echo(f"Learned {poses} poses from {len(paths)} images in {time.perf_counter() - start:.1f} s; wrote {output}")
