@@ -22,14 +22,18 @@ from cvmatch.tracking.planar.tracker import PlanarTracker
 
 
 def _match(features: Feature2D, matcher: DescriptorMatcher) -> None:
-    rows = features.compute(rehearsal_picture(), features.detect(rehearsal_picture()))[1]
+    keypoints, rows = features.compute(rehearsal_picture(), features.detect(rehearsal_picture()))
     matcher.knnMatch(rows, rows, 2)
     matcher.matchArrays(rows, rows)
+    # Guided search, and search under a mask that allows little, list pairs and measure them one by one.
+    matcher.matchArrays(rows, rows, mask=np.pad([[1]], (0, len(rows) - 1)))
+    matcher.matchArrays(rows, rows, queryPoints=keypoints, trainPoints=keypoints, radius=8)
 
 
 def _features() -> None:
     _match(CNN(), BFMatcher())
-    _match(DeepCD(), BFMatcher(cv2.NORM_HAMMING))
+    for norm in (cv2.NORM_HAMMING, cv2.NORM_L2):
+        _match(DeepCD(), BFMatcher(norm))
 
 
 def _oneway() -> None:
@@ -51,7 +55,8 @@ def _tracking() -> None:
 
 def _fused() -> None:
     for mode in ("binary", "real"):
-        _match(DeepCD(mode=mode), DeepCDMatcher())
+        for shortlist in (None, 2):
+            _match(DeepCD(mode=mode), DeepCDMatcher(shortlist=shortlist))
 
 
 def _stereo() -> None:

@@ -1,5 +1,10 @@
 """A whole training run: from a recipe and a folder to a model file and its card."""
 
+# ruff: noqa: E402
+from cvmatch.core.errors import require_extra
+
+require_extra("torch", "training", "torch", "onnx")
+
 import time
 from pathlib import Path
 from typing import Any

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import cvmatch
 from cvmatch import Camera
 
+pytestmark = pytest.mark.contract
 K, D, SIZE = [[500.0, 0, 319.5], [0, 510.0, 239.5], [0, 0, 1]], [-0.1, 0.02, 1e-05, 0.003], (640, 480)
 FLAT = [number for row in K for number in row]
 PINHOLE, FISHEYE, RECTIFIED = Camera(K, D, SIZE), Camera(K, D, SIZE, "fisheye"), Camera(K, None, SIZE)

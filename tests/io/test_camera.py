@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import cvmatch
 from cvmatch import Camera
 
+pytestmark = pytest.mark.contract
 K = np.array([[458.0, 0, 367], [0, 457, 248], [0, 0, 1]])
 LENSES = [
     Camera(K),
