@@ -19,6 +19,7 @@ from cvmatch.patches.detection import Detector
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import Detection
 from cvmatch.patches.pyramid import Pyramid
+from cvmatch.retrieval.database import ImageDatabase, ImageMatch
 from cvmatch.stereo.matcher import StereoMRF, StereoResult
 from cvmatch.stereo.output import draw_disparity as drawDisparity
 from cvmatch.stereo.output import write_disparity as writeDisparity
@@ -34,6 +35,7 @@ CNN_create = CNN.create
 DeepCD_create = DeepCD.create
 DeepCDMatcher_create = DeepCDMatcher.create
 Detector_create = Detector.create
+ImageDatabase_create = ImageDatabase.create
 OneWayDescriptor_create = OneWayDescriptor.create
 OneWayDescriptorBase_create = OneWayDescriptorBase.create
 OneWayDescriptorMatcher_create = OneWayDescriptorMatcher.create
@@ -58,6 +60,9 @@ __all__ = [
     "Detector",
     "Detector_create",
     "Feature2D",
+    "ImageDatabase",
+    "ImageDatabase_create",
+    "ImageMatch",
     "OneWayDescriptor",
     "OneWayDescriptorBase",
     "OneWayDescriptorBase_create",

@@ -17,6 +17,7 @@ from cvmatch.matching.frontend import DescriptorMatcher
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher
 from cvmatch.patches.frontend import Feature2D
+from cvmatch.retrieval.database import ImageDatabase
 from cvmatch.stereo.matcher import SOLVERS, StereoMRF
 from cvmatch.tracking.planar.tracker import PlanarTracker
 
@@ -59,6 +60,13 @@ def _fused() -> None:
             _match(DeepCD(mode=mode), DeepCDMatcher(shortlist=shortlist))
 
 
+def _retrieval() -> None:
+    for features in CNN(), DeepCD():
+        database, picture = ImageDatabase(), rehearsal_picture()
+        database.add(*features.detectAndCompute(picture))
+        database.query(*features.detectAndCompute(np.roll(picture, 9, axis=1)))
+
+
 def _stereo() -> None:
     for method in SOLVERS:
         StereoMRF(method=method).compute(rehearsal_picture()[:9], rehearsal_picture()[:9])
@@ -70,6 +78,7 @@ _PARTS: dict[str, Callable[[], None]] = {
     "tracking": _tracking,
     "fused": _fused,
     "sparse": lambda: _match(SparseCode(100), SparseCodeMatcher()),
+    "retrieval": _retrieval,
     "stereo": _stereo,
 }
 
@@ -78,7 +87,7 @@ def warmup(*parts: str) -> None:
     """Compile kernels, or load them from the cache, now and not on the first frame.
 
     The parts are "features" (CNN, DeepCD and BFMatcher), "oneway" and "tracking", which are the default, and
-    "fused" (DeepCDMatcher), "sparse" and "stereo".
+    "fused" (DeepCDMatcher), "sparse", "retrieval" (ImageDatabase) and "stereo".
     """
     for part in [as_choice(part, "part", _PARTS) for part in parts or ("features", "oneway", "tracking")]:
         _PARTS[part]()

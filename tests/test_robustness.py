@@ -101,6 +101,7 @@ def test_odd_arguments_of_features_and_matchers(name):
     try_every_argument(features, "detectAndCompute", IMAGE, mask, None, False)
     try_every_argument(features, "computeFrames", IMAGE, frames)
     try_every_argument(matcher, "add", rows)
+    try_every_argument(matcher, "remove", 0)
     try_every_argument(matcher, "locate", np.arange(3))
     try_every_argument(matcher, "match", rows, [pairs])
     try_every_argument(matcher, "knnMatch", rows, rows, 2, pairs, True)
@@ -136,6 +137,20 @@ def test_odd_arguments_of_the_tracker_and_stereo():
     stereo = cvmatch.StereoMRF(iterations=1)
     try_every_argument(type(stereo), "create", **stereo._settings())
     try_every_argument(stereo, "compute", IMAGE[:9], IMAGE[:9], None)
+
+
+@pytest.mark.hypothesis
+@pytest.mark.parametrize("name", ["cnn", "deepcd"])
+def test_odd_arguments_of_the_database(name):
+    features, database = PIPELINES[name]()[0], cvmatch.ImageDatabase()
+    points, rows = features.detectArrays(IMAGE).points, features.detectAndCompute(IMAGE)[1]
+    try_every_argument(type(database), "create", features, cv2.NORM_L2)
+    try_every_argument(database, "add", points, rows, "name")
+    database.add(points, rows)
+    try_every_argument(database, "query", points, rows, 2, np.arange(5, 9))
+    try_every_argument(database, "shortlist", rows)
+    try_every_argument(database, "getPoints", 0)
+    try_every_argument(database, "remove", 0)
 
 
 @pytest.mark.parametrize("name", PIPELINES)

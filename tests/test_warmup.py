@@ -1,5 +1,6 @@
 """Each part is warmed in a new process, where no other test has loaded its kernels, and then used in every way."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -83,6 +84,15 @@ def use_tracking():
         tracker.getPose(cvmatch.Camera.guess(*scene.shape[1::-1]))
         tracker.init(scene, (100, 160, 150, 130))
         tracker.update(scene)
+
+
+def use_retrieval():
+    for create in cvmatch.CNN, cvmatch.DeepCD:
+        database, (box, scene) = cvmatch.ImageDatabase(), describe(create)
+        for _ in range(100):
+            database.add(*box)
+        database.remove(0)
+        pickle.loads(pickle.dumps(database)).query(*scene, exclude=[1])
 
 
 def use_stereo():

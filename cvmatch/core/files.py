@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -91,10 +92,8 @@ def load_arrays(path: StrPath, kind: str, version: int) -> dict[str, np.ndarray]
         with zipfile.ZipFile(as_path(path)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_ARCHIVE_BYTES:
                 raise error(f"{path} unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 30} GiB")
-            damaged = archive.testzip()
-        with np.load(path, allow_pickle=False) as entries:
-            arrays = dict(entries)
-        intact = damaged is None and str(arrays.pop("format")) == f"cvmatch {kind}"
+            arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in archive.namelist()}
+        intact = str(arrays.pop("format")) == f"cvmatch {kind}"
         stored = int(arrays["version"])
     except error:
         raise
@@ -108,6 +107,8 @@ def load_arrays(path: StrPath, kind: str, version: int) -> dict[str, np.ndarray]
         MemoryError,
         OSError,
         RuntimeError,
+        SyntaxError,
+        TokenError,
         TypeError,
         ValueError,
     ):
@@ -117,3 +118,11 @@ def load_arrays(path: StrPath, kind: str, version: int) -> dict[str, np.ndarray]
     if stored > version:
         raise error(f"{path} has format version {stored} and this cvmatch reads up to {version}; upgrade cvmatch")
     return arrays
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as entry:
+        array = np.lib.format.read_array(entry, allow_pickle=False)
+        if entry.read(1):  # zipfile compares the checksum on reaching the end
+            raise ValueError(f"{name} is longer than its array")
+    return array

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias, overload
+from typing import Any, TypeAlias, cast, overload
 
 import numpy as np
 from typing_extensions import Self
 
 from cvmatch.core.arrays import Array, copied, like, namespace, on_host
-from cvmatch.core.checks import as_array, as_flag, as_float, as_int
+from cvmatch.core.checks import as_array, as_flag, as_float, as_int, is_sequence
 from cvmatch.core.errors import error
 from cvmatch.core.locks import lock_of
 from cvmatch.core.types import Descriptors, Mask, Matches, Matrix, Points, Tensor
@@ -29,7 +29,7 @@ from cvmatch.matching.dmatches import as_dmatches, by_query
 from cvmatch.matching.guided import nearby_pairs
 from cvmatch.matching.search import Found, Index, Query, Request
 from cvmatch.matching.selection import FARTHEST
-from cvmatch.matching.store import Store
+from cvmatch.matching.store import NO_ROWS, Store
 
 MAX_NEIGHBOURS = 1 << 28  # in the result of one call
 _FIRST_RADIUS_K = 32
@@ -44,7 +44,7 @@ class DescriptorMatcher(Placed):
     """
 
     _cross_check = False
-    _relearn = 0  # where learning is cheap: up to how many rows of many small `add` calls to learn again as one index
+    _relearn = 1024  # up to how many rows of many small `add` calls to learn again as one index
     _store = Store()
 
     def _as_rows(self, value: Any, name: str) -> Array:
@@ -62,6 +62,15 @@ class DescriptorMatcher(Placed):
     def add(self, descriptors: Descriptors | Sequence[Descriptors]) -> None:
         """Store a copy of each image's N x D descriptors, given as a list of arrays or as one array."""
         self._add(by_image(descriptors))
+
+    def remove(self, imgIdx: int | Sequence[int] | set[int] | Matrix) -> None:
+        """Drop the descriptors of one stored image or of several. Their places stay empty, so no imgIdx changes."""
+        with lock_of(self):
+            store, given = self._store, imgIdx if is_sequence(imgIdx) or isinstance(imgIdx, range | set) else [imgIdx]
+            if not store.images:
+                raise error("the matcher has no stored image to remove")
+            dropped = [as_int(image, "imgIdx", 0, len(store.images) - 1) for image in cast(Any, given)]
+            self._store = store.without(dropped, self._indexed)
 
     def train(self) -> None:
         """Does nothing: `add` has done the work."""
@@ -254,12 +263,12 @@ class DescriptorMatcher(Placed):
         checked = []
         for position, image in enumerate(images):
             rows = self._rows(image, f"descriptors[{position}]")
-            checked.append(np.empty((0, 0), np.float32) if rows is None else copied(rows))
+            checked.append(NO_ROWS if rows is None else copied(rows))
         filled = [(position, rows) for position, rows in enumerate(checked) if len(rows)]
         with lock_of(self):
             store = self._store
             for position, rows in filled:
-                others = (_sample(store), "the stored set") if store.count else (filled[0][1], "the first image")
+                others = (store.sample, "the stored set") if store.count else (filled[0][1], "the first image")
                 check_alike(rows, f"descriptors[{position}]", *others)
             self._store = store.extended(checked, extras or [None] * len(checked), self._indexed, self._relearn)
 
@@ -283,15 +292,15 @@ class DescriptorMatcher(Placed):
         if train is not STORED:
             rows = self._rows(train, names[1])
             if rows is None or query is None:
-                return () if query is None else query, Store((np.empty(0),), (None,), np.zeros(2, np.int64)), None
+                return () if query is None else query, Store.of(NO_ROWS, None), None
             check_alike(query, names[0], rows, names[1])
             mask = as_pair_mask(mask, (len(query), len(rows)))
-            store = Store((rows,), (None,), np.array([0, len(rows)]), (self._indexed(rows),))
+            store = Store.of(rows, self._indexed(rows))
             return self._encoded(query), store, mask
         if query is None or not store.count:
             return () if query is None else query, store, None
-        check_alike(query, names[0], _sample(store), "the stored set")
-        return self._encoded(query), store, join_masks(mask, len(query), store.starts)
+        check_alike(query, names[0], store.sample, "the stored set")
+        return self._encoded(query), store, None if mask is None else join_masks(mask, len(query), store.starts)
 
     def _nearest(self, query: Query, store: Store, mask: Array | None, k: int, home: Any = None) -> Found:
         """Up to k columns of neighbours, cross-checked if the matcher is set to."""
@@ -339,11 +348,6 @@ def _by_query(
     if not store.images or not count:
         return ()
     return by_query(as_dmatches(store, queries, indices, distances), queries, count, compact)
-
-
-def _sample(store: Store) -> Array:
-    """The first image that has rows."""
-    return store.images[np.searchsorted(store.starts, 0, side="right") - 1]
 
 
 def _check_size(count: int) -> None:

@@ -269,7 +269,8 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
     def _restore(cls, settings: dict[str, Any], contents: Mapping[str, np.ndarray]) -> Self:
         if not isinstance(base := settings.get("base"), OneWayDescriptorBase):
             base = OneWayDescriptorBase()._named_in(settings)
-        return cls(**settings | {"base": base})
+        settings = settings | {"base": base}
+        return cls(**settings)
 
     def _learned(self) -> archive.Learned:
         store = self._store
@@ -281,7 +282,7 @@ def _third_or_later(third: Any, train_keypoints: Any, later: Any) -> tuple[Any, 
     return (None, third) if later is None and train_keypoints is None else (third, later)
 
 
-def _references(store: Store, method: str) -> tuple[Any, ...]:
+def _references(store: Store, method: str) -> Sequence[Any]:
     for image, references in enumerate(store.extras):
         if references is None and len(store.images[image]):
             raise error(f"{method} needs images and keypoints, but image {image} was added as rows; use addImages")

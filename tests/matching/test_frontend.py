@@ -5,6 +5,8 @@ import pickle
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import cvmatch
 from cvmatch.matching import dmatches
@@ -176,7 +178,7 @@ def test_copies_carry_what_a_matcher_keeps_about_each_image():
     matcher = cvmatch.BFMatcher(cv2.NORM_L1)
     matcher._add([TRAIN, None], ["first", "second"])
     for twin in (matcher.clone(), pickle.loads(pickle.dumps(matcher))):
-        assert twin._store.extras == ("first", "second")
+        assert tuple(twin._store.extras) == ("first", "second")
         assert plain(twin.knnMatch(QUERY + 1, 2)) == plain(matcher.knnMatch(QUERY + 1, 2))
 
 
@@ -237,3 +239,28 @@ MISTAKES = {
 def test_a_mistake_is_named(message, mistake):
     with pytest.raises(cvmatch.error, match=message):
         mistake(filled(cvmatch.BFMatcher(cv2.NORM_L2)))
+
+
+@given(st.lists(st.tuples(st.sampled_from(["add", "add", "remove", "clone"]), st.integers(0, 40)), max_size=25))
+def test_adding_removing_and_cloning_in_any_order(steps):
+    random, matchers = np.random.default_rng(0), [(cvmatch.BFMatcher(), [])]
+    for step, number in steps:
+        matcher, images = matchers[number % len(matchers)]
+        if step == "add":
+            images.append(random.random((number % 7, 2), np.float32))
+            matcher.add([images[-1]])
+        elif step == "clone":
+            matchers.append((matcher.clone(), list(images)))
+        elif images:
+            matcher.remove(number % len(images))
+            images[number % len(images)] = None
+    for matcher, images in matchers:
+        (fresh := cvmatch.BFMatcher()).add(images)
+        assert plain(matcher.knnMatch(QUERY, 3)) == plain(fresh.knnMatch(QUERY, 3))
+
+
+def test_removing_an_unknown_image_changes_nothing():
+    matcher = filled(cvmatch.BFMatcher())
+    with pytest.raises(cvmatch.error, match="imgIdx must be an integer from 0 to 1"):
+        matcher.remove([0, 2])
+    assert plain(matcher.match(QUERY)) == plain(filled(cvmatch.BFMatcher()).match(QUERY))

@@ -1,0 +1,1 @@
+"""Recognising a place or a picture among many stored images."""
