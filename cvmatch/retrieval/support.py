@@ -27,7 +27,7 @@ def supported(first: np.ndarray, second: np.ndarray, tolerance: float) -> tuple[
     leaders, flags = np.empty(len(first), np.int64), np.zeros(len(first), bool)
     distinct = np.full((4, len(first) + _NEIGHBOURS), np.inf, np.float32)
     is_best = np.empty(len(first), bool)
-    _support(np.hstack([first, second]), np.float32(tolerance), distinct, leaders, is_best, flags)
+    _support(np.hstack([first, second]), float(tolerance), distinct, leaders, is_best, flags)
     return flags[leaders] & (leaders >= 0), is_best
 
 
