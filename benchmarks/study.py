@@ -9,10 +9,12 @@ with their cards, from OUTPUT; the part `times` needs the results of `sequences`
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cv2
+import numpy as np
 import torch
 import yaml
 
@@ -22,7 +24,7 @@ from cvmatch.core.files import MODELS
 from cvmatch.evaluation import plots
 from cvmatch.evaluation.tables import format_table
 from cvmatch.nets.model_file import ModelFile
-from cvmatch.nets.networks import load_network
+from cvmatch.nets.networks import multiply, run_stages
 from cvmatch.nets.resnet import LAYERS, pooled_rows
 
 PHOTOS = ("aloeL.jpg", "box_in_scene.png", "building.jpg", "leuvenA.jpg")
@@ -34,13 +36,19 @@ class UnsupervisedLayer(cvmatch.CNN):
 
     def __init__(self, depth):
         super().__init__(model="unsupervised")
-        layers = load_network(ModelFile.read(MODELS / "unsupervised.onnx", "cnn")).layers
-        ends = [n + 2 for n, layer in enumerate(layers) if isinstance(layer, torch.nn.Conv2d)]
-        self.layers = layers[: ends[depth - 1]].requires_grad_(False)
-        self._width = pooled_rows(self.layers(torch.zeros(1, 1, self._side, self._side))).shape[1]
+        model = ModelFile.read(MODELS / "unsupervised.onnx", "cnn")
+        ends = [n + 1 for n, stage in enumerate(model.stages) if stage.layer.type == "conv"]
+        *stages, self.last = model.stages[: ends[depth - 1]]
+        self.stages = [*stages, replace(self.last, output="rows")]
+        self.weights = {name: [torch.tensor(part) for part in parts[:2]] for name, parts in model.weights.items()}
+        self._width = self._rows(np.zeros((1, self._side, self._side), np.float32)).shape[1]
 
     def _rows(self, patches):
-        return pooled_rows(self.layers(torch.from_numpy(patches)[:, None])).numpy()
+        (maps,) = run_stages(self.stages, torch.from_numpy(patches), self._apply)
+        return pooled_rows(maps.reshape(-1, *self.last.output_shape[1:])).numpy()
+
+    def _apply(self, stage, values):
+        return multiply(stage, values, *self.weights[stage.name]).relu()
 
 
 def oxford(scenes):

@@ -1,4 +1,4 @@
-"""A long run must not grow. Resident memory is read, since kernels and onnxruntime allocate outside Python."""
+"""A long run must not grow. Resident memory is read, since kernels allocate outside Python."""
 
 import mmap
 from pathlib import Path

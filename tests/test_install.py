@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ON_A_DEVICE = "import torch; cvmatch.{}(device=torch.device('cpu'))"
 ASKING = {
     "torch": {
         "torch": [
@@ -21,7 +20,8 @@ ASKING = {
         ],
         "imagenet": ["cvmatch.CNN(model='imagenet', source='data')"],
     },
-    "onnx": {"torch": [ON_A_DEVICE.format("CNN"), ON_A_DEVICE.format("DeepCD"), "import cvmatch.training.run"]},
+    "onnx": {"torch": ["import cvmatch.training.run"]},
+    "kornia": {"teacher": ["command('train cnn data -o unwritten.onnx --set scenes.upright=1 --teacher aliked.pth')"]},
     "safetensors": {"imagenet": ["cvmatch.CNN(model='imagenet', source='data')"]},
     "matplotlib": {"evaluate": ["command('evaluate photos data -m orb')"]},
 }

@@ -52,3 +52,11 @@ def test_sparse_model(grey):
     features = cvmatch.SparseCode(model=RELEASED / "sparse_model.npz")
     codes = features.computeFrames(grey("box.png"), np.float32([[[4, 0, 100], [0, 4, 100]]]))
     assert codes.shape == (1, 32) and codes[0, :7] == pytest.approx([0, 0, 0, 0.464, 0.19, 0.236, 0], abs=0.01)
+
+
+def test_float_models(grey):
+    stored = np.load(RELEASED / "descriptors.npz")
+    real = cvmatch.CNN(model=RELEASED / "cnn.onnx").computeFrames(grey("box.png"), stored["frames"])
+    binary = cvmatch.DeepCD(model=RELEASED / "deepcd.onnx").computeFrames(grey("box.png"), stored["frames"])
+    np.testing.assert_allclose(real, stored["cnn"], atol=1e-4)
+    assert np.unpackbits(binary ^ stored["deepcd"]).sum() <= 1

@@ -31,6 +31,7 @@ def training_command(
     @click.option(
         "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change the recipe: training.steps=5000."
     )
+    @click.option("--teacher", type=click.Path(path_type=Path), help="ALIKED's weights, for the network to learn from.")
     @device_option
     @click.option("--resume", is_flag=True, help="Carry on from the checkpoint, if there is one.")
     @click.option("--overwrite", is_flag=True, help="Replace an existing model when the run has finished.")

@@ -27,6 +27,28 @@ def number(default: float, low: float, high: float = sys.float_info.max) -> Any:
     return _field(default, check)
 
 
+def numbers(low: float, high: float, most: int) -> Any:
+    """A list, empty by default."""
+
+    def check(value: Any, name: str) -> tuple[float, ...]:
+        if not isinstance(value, list | tuple) or len(value) > most:
+            raise error(f"{name} must be a list of up to {most} numbers")
+        return tuple(as_float(entry, f"{name}[{position}]", low, high) for position, entry in enumerate(value))
+
+    return _field((), check)
+
+
+def text() -> Any:
+    """Empty by default."""
+
+    def check(value: Any, name: str) -> str:
+        if not isinstance(value, str):
+            raise error(f"{name} must be text, not {value!r}")
+        return value
+
+    return _field("", check)
+
+
 def flag(default: bool) -> Any:
     return _field(default, as_flag)
 

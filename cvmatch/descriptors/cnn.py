@@ -70,10 +70,10 @@ class CNN(Feature2D):
         elif source is not None or layer is not None:
             raise error('source and layer apply to model="imagenet" only')
         else:
-            self._network = find_model(chosen, "cnn", NAMES)
+            self._network = find_model(chosen, "cnn", NAMES, self._upright)
             shape = self._network.architecture
             self._side, self._window, self._width = shape.side, shape.window, shape.width
-            self._run = runner_for(self._network, self._backend)
+            self._context, self._run = shape.context, runner_for(self._network, self._backend)
         self._choices: Settings = {"source": None if source is None else os.fspath(source), "layer": layer}
 
     def _rows(self, patches: Array) -> Array:

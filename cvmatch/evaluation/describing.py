@@ -33,7 +33,8 @@ def _describe_sheet(features: Any, patches: np.ndarray) -> np.ndarray:
         shrunk = (features.getPatchSize(),) * 2
         patches = np.stack([cv2.resize(patch, shrunk, interpolation=cv2.INTER_AREA) for patch in patches])
     side = patches.shape[1]
-    sheet, centres = _lay_out(patches)
+    # Our networks also look around their window, where they must not see the next patch.
+    sheet, centres = _lay_out(patches, side if isinstance(features, Feature2D) else side // 4)
     if isinstance(features, Feature2D):
         frames = np.zeros((len(patches), 2, 3))
         frames[:, :, :2], frames[:, :, 2] = np.eye(2) * side / (2 * features.getPatchWindow()), centres
@@ -51,10 +52,10 @@ def _describe_sheet(features: Any, patches: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _lay_out(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _lay_out(patches: np.ndarray, margin: int) -> tuple[np.ndarray, np.ndarray]:
     """One image of the patches, and their centres. Margins keep blurs and border rules from reaching a patch."""
     count, side = patches.shape[:2]
-    margin, border = side // 4, 2 * side
+    border = 2 * side
     cells = np.pad(patches, ((0, -count % _SHEET_SIDE), (margin, margin), (margin, margin)), "edge")
     pitch = cells.shape[1]
     sheet = cells.reshape(-1, _SHEET_SIDE, pitch, pitch).swapaxes(1, 2).reshape(-1, _SHEET_SIDE * pitch)

@@ -1,5 +1,6 @@
 """Sums of byte products, with the instruction that each processor has for them."""
 
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -19,14 +20,19 @@ def _vnni(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     return call_llvm(builder, f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}", sums.type, [sums, unsigned, signed])
 
 
-def _pmadd(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+def _pmadd(builder: Any, sums: Any, *factors: Any) -> Any:
+    """The factors are unsigned and signed in turn. All their products are summed in 16 bits, and widened once."""
     names = {
         4: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
         8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
         16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
     }[sums.type.count]
     shorts = ir.VectorType(_I16, 2 * sums.type.count)
-    pairs = call_llvm(builder, f"llvm.x86.{names[0]}", shorts, [_as_lanes(builder, v, _I8) for v in (unsigned, signed)])
+    in_bytes = [_as_lanes(builder, factor, _I8) for factor in factors]
+    products = [
+        call_llvm(builder, f"llvm.x86.{names[0]}", shorts, in_bytes[i : i + 2]) for i in range(0, len(factors), 2)
+    ]
+    pairs = reduce(builder.add, products)
     return builder.add(sums, call_llvm(builder, f"llvm.x86.{names[1]}", sums.type, [pairs, ir.Constant(shorts, 1)]))
 
 
@@ -61,8 +67,12 @@ _emit, _REGISTER, BYTE_TOP = next((way for name, way in _WAYS.items() if has_fea
 
 def _by_register(builder: Any, operands: list[Any]) -> Any:
     count = operands[0].type.count
+    if count == _REGISTER and _emit is _pmadd:
+        return _pmadd(builder, *operands)
     if count == _REGISTER:
-        return _emit(builder, *operands)
+        return reduce(
+            lambda sums, i: _emit(builder, sums, *operands[i : i + 2]), range(1, len(operands), 2), operands[0]
+        )
 
     def pick(first: Any, second: Any, lanes: range) -> Any:
         return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes)))
@@ -80,3 +90,17 @@ def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     of two.
     """
     return sums(sums, unsigned, signed), lambda context, builder, _, values: _by_register(builder, list(values))
+
+
+@intrinsic
+def dot_small_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    """`dot_bytes` for each pair from two tuples of vectors, in fewer instructions on processors that have no VNNI.
+
+    Unsigned bytes run up to 127, and signed ones up to 128 over the length of the tuples, to either side.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = [builder.extract_value(side, i) for i in range(len(signed)) for side in values[1:]]
+        return _by_register(builder, [values[0], *factors])
+
+    return sums(sums, unsigned, signed), emit

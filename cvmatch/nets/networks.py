@@ -1,96 +1,96 @@
-"""The patch networks. Each maps N x 1 x side x side standardised patches to the tuple that OUTPUTS names."""
+"""A model file's network in torch. An 8-bit one gives the CPU runner's sums, as float32 holds them exactly."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-import onnx
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch import Tensor
+from torch.nn import functional
 
-from cvmatch.nets.architecture import BITS, Architecture
 from cvmatch.nets.model_file import ModelFile
+from cvmatch.nets.stages import FAINT, FINE_TOP, PATCH_GAIN, PATCH_ZERO, PATCHES, TOP, Stage
 
-_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "relu": nn.ReLU,
-    "tanh": nn.Tanh,
-    "clip": lambda: nn.Hardtanh(0.0, 1.0),
+
+def _contrast(values: Tensor) -> Tensor:
+    levels, width = values.relu().movedim(1, -1), values.shape[1]
+    # As a product, the mean and its gradient take a third of the time.
+    means = functional.linear(levels, levels.new_full((1, width), 2 / width), levels.new_full((1,), 2 * FAINT))
+    return (levels * means.reciprocal()).movedim(-1, 1)
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "clip": lambda values: functional.hardtanh(values, 0.0, 1.0),
+    "contrast": _contrast,
+    "none": lambda values: values,
 }
 
 
-class CNNNetwork(nn.Module):
-    kind = "cnn"
-
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.layers = _stack(architecture, 0, len(architecture.layers))
-
-    def forward(self, patches: Tensor) -> tuple[Tensor, ...]:
-        return (normalize(self.layers(patches).float()),)
-
-
-class DeepCDNetwork(nn.Module):
-    """A unit-length leading descriptor, and the values whose signs are the leading and the complementary bits."""
-
-    kind = "deepcd"
-
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.trunk = _stack(architecture, 0, architecture.shared)
-        self.leading = _stack(architecture, architecture.shared, len(architecture.layers))
-        self.complementary = _stack(architecture, architecture.shared, len(architecture.layers))
-        self.leading_bits = nn.Linear(architecture.width, BITS, bias=False)
-        self.complementary_bits = nn.Linear(architecture.width, BITS, bias=False)
-
-    def forward(self, patches: Tensor) -> tuple[Tensor, ...]:
-        shared = self.trunk(patches)
-        leading, complementary = normalize(self.leading(shared).float()), self.complementary(shared)
-        return leading, self.leading_bits(leading).float(), self.complementary_bits(complementary).float()
+def run_stages(
+    stages: Sequence[Stage], patches: Tensor, apply: Callable[[Stage, Tensor], Tensor]
+) -> tuple[Tensor, ...]:
+    """The outputs for patches that end in side x side. `apply` computes a stage that has weights."""
+    maps = {PATCHES: patches.flatten(0, -3)[..., None].permute(0, 3, 1, 2)}  # with channels last in memory
+    outputs: list[Tensor] = []
+    for stage in stages:
+        layer, values = stage.layer, maps[stage.source]
+        if layer.type == "pool":
+            values = functional.max_pool2d(values, layer.kernel, layer.stride, layer.pad)
+        else:
+            values = apply(stage, values.reshape(-1, stage.inputs) if layer.type == "dense" else values)
+        if stage.output:
+            values = values.reshape(-1, stage.outputs).float()
+            outputs.append(values := values if outputs else functional.normalize(values))
+        maps[stage.name] = values
+    return tuple(outputs)
 
 
-Network = CNNNetwork | DeepCDNetwork
+def multiply(stage: Stage, values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    layer = stage.layer
+    if layer.type == "dense":
+        return functional.linear(values, weight, bias)
+    if layer.kernel != layer.stride or layer.pad or values.shape[2] % layer.kernel:
+        return functional.conv2d(values, weight, bias, layer.stride, layer.pad)
+    # The squares tile the map, and a plain product trains twice as fast.
+    side = stage.output_shape[2]
+    tiles = values.permute(0, 2, 3, 1).reshape(len(values), side, layer.kernel, side, -1).transpose(2, 3).flatten(3)
+    return functional.linear(tiles, weight.permute(0, 2, 3, 1).flatten(1), bias).permute(0, 3, 1, 2)
 
 
-def build_network(kind: str, architecture: Architecture) -> Network:
-    return DeepCDNetwork(architecture) if kind == "deepcd" else CNNNetwork(architecture)
-
-
-def load_network(model: ModelFile) -> Network:
-    """The torch network with a model file's weights, on the CPU and frozen."""
-    with torch.device("meta"):  # so that nothing is drawn from torch's global random numbers
-        network = build_network(model.kind, model.architecture)
-    stored = {tensor.name: tensor for tensor in onnx.load_from_string(model.content).graph.initializer}
-    weights = {name: torch.tensor(onnx.numpy_helper.to_array(stored[name])).float() for name in network.state_dict()}
-    network.load_state_dict(weights, assign=True)
-    return network.eval().requires_grad_(False)
+def patch_levels(patches: Tensor) -> Tensor:
+    """Standardised patches in an 8-bit network's steps, with the mean at 0."""
+    return (patches * PATCH_GAIN).add_(PATCH_ZERO + 0.5).clamp_(0, TOP).floor_().sub_(PATCH_ZERO)
 
 
 def run_network(model: ModelFile, patches: Tensor) -> tuple[Tensor, ...]:
-    """A model file's outputs for N x side x side standardised patches, on their device."""
-    return _resident(model, patches.device)(patches[:, None])
+    """What the CPU runner gives, on the patches' device."""
+    weights = _resident(model, patches.device)
+
+    def in_floats(stage: Stage, values: Tensor) -> Tensor:
+        return ACTIVATIONS[stage.layer.activation](multiply(stage, values, *weights[stage.name]))
+
+    def in_bytes(stage: Stage, values: Tensor) -> Tensor:
+        weight, bias, scale, *gain = weights[stage.name]
+        # Some convolution algorithms transform their input, and so miss whole numbers by a little.
+        values = multiply(stage, values, weight, bias).round_().movedim(1, -1).mul_(scale).movedim(-1, 1)
+        if gain:
+            values.clamp_(0, FINE_TOP).floor_()
+            values.mul_(gain[0] / values.sum(1, keepdim=True).add_(stage.faintness)).add_(0.5)
+        return values if stage.output else values.clamp_(0, TOP).floor_()
+
+    if model.architecture.bits == 8:
+        return run_stages(model.stages, patch_levels(patches), in_bytes)
+    return run_stages(model.stages, patches, in_floats)
 
 
 @lru_cache(maxsize=16)
-def _resident(model: ModelFile, device: torch.device) -> Network:
-    return load_network(model).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _resident(model: ModelFile, device: torch.device) -> dict[str, list[Tensor]]:
+    def placed(values: Tensor) -> Tensor:
+        layout = torch.channels_last if values.ndim == 4 else torch.contiguous_format
+        return values.to(device, torch.float32, memory_format=layout)
 
-
-def _stack(architecture: Architecture, first: int, last: int) -> nn.Sequential:
-    """Layers `first` to `last`, flattened at the end of the network."""
-    stack, shapes = nn.Sequential(), architecture.shapes
-    for layer, shape in zip(architecture.layers[first:last], shapes[first:], strict=False):
-        if layer.type == "pool":
-            stack.append(nn.MaxPool2d(layer.kernel, layer.stride, layer.pad))
-            continue
-        if layer.type == "conv":
-            stack.append(nn.Conv2d(shape[0], layer.width, layer.kernel, layer.stride, layer.pad))
-        else:
-            stack += nn.Sequential(*[nn.Flatten()] * (len(shape) > 1), nn.Linear(math.prod(shape), layer.width))
-        if layer.activation != "none":
-            stack.append(_ACTIVATIONS[layer.activation]())
-    if last == len(architecture.layers) and len(shapes[-1]) > 1:
-        stack.append(nn.Flatten())
-    return stack
+    return {
+        name: [placed(torch.tensor(part)) for part in weights if part is not None]
+        for name, weights in model.weights.items()
+    }

@@ -47,7 +47,7 @@ def patch_moments(images: Iterable[Any]) -> np.ndarray:
 def describe(basis: Basis, pyramid: Pyramid, frames: np.ndarray) -> np.ndarray:
     rows = np.empty((len(frames), basis.width), np.float32)
     if len(frames):
-        describe_patches(pyramid.scale_space, frames, SIDE, WINDOW, basis.rows, rows)
+        describe_patches(pyramid.scale_space, frames, SIDE, (WINDOW,), basis.rows, rows)
     return rows
 
 

@@ -15,7 +15,7 @@ class Encoding(NamedTuple):
     """What a feature class says of its descriptor. Feature2D explains the fields."""
 
     side: int
-    window: float
+    windows: tuple[float, ...]
     width: int
     dtype: Any
     batch: int
@@ -32,8 +32,8 @@ class Describer:
         for pyramid, frames in images:
             described.append(rows := np.empty((len(frames), encoding.width), encoding.dtype))
             if len(frames):
-                side, window, _, _, batch, _, to_rows = encoding
-                describe_patches(pyramid.scale_space, frames, side, window, to_rows, rows, batch)
+                side, windows, _, _, batch, _, to_rows = encoding
+                describe_patches(pyramid.scale_space, frames, side, windows, to_rows, rows, batch)
         return described
 
     def deliver(self, rows: Array, dtype: Any, image: Any) -> Array:

@@ -20,7 +20,7 @@ from cvmatch.gpu.tensors import upload, without_autocast
 from cvmatch.kernels.jit import kernel
 from cvmatch.patches.describing import Describer, Encoding
 from cvmatch.patches.pyramid import Pyramid
-from cvmatch.patches.sampler import FLAT_DEVIATION, longest_stretch, plane_for
+from cvmatch.patches.sampler import FLAT_DEVIATION, longest_stretch, plane_for, with_context
 
 _PASS_PIXELS = 1 << 24  # of the images whose pyramids exist together
 _BATCHES_AT_ONCE = 32  # of the CPU's
@@ -82,12 +82,12 @@ class DeviceDescriber(Describer):
         for number, image in enumerate(images):
             alike[tuple(image.shape[:2])].append(number)
         *firsts, count = accumulate(map(len, frames), initial=0)
-        places = empty_places(self._padded(count, encoding))
+        places = empty_places(self._padded(count, encoding) * len(encoding.windows))
         for shape, numbers in alike.items():
             planes = layout(len(numbers), *shape)
             octaves.append(
                 max(
-                    _place(planes, start, position, frames[number], _step(encoding), firsts[number], *places)
+                    _place_windows(planes, start, position, frames[number], encoding, firsts[number], places)
                     for position, number in enumerate(numbers)
                 )
             )
@@ -99,8 +99,8 @@ class DeviceDescriber(Describer):
         return as_levels(upload(image, self._device), WIDEN if is_tensor(image) else white_gain(image))
 
     def _rows(self, stacks: list[Tensor], octaves: list[int], places: Tensor, encoding: Encoding) -> Tensor:
-        pixels, batches = build_pixels(stacks, octaves), places.split(self._batch(encoding))
-        patches = (sample(pixels, some, encoding.side, encoding.window, FLAT_DEVIATION) for some in batches)
+        pixels, batches = build_pixels(stacks, octaves), places.split(self._batch(encoding) * len(encoding.windows))
+        patches = (sample(pixels, some, encoding.side, encoding.windows[0], FLAT_DEVIATION) for some in batches)
         return joined(list(map(encoding.to_rows, patches)))
 
     def _replayed(self, image: Array, frames: np.ndarray, encoding: Encoding) -> Tensor | None:
@@ -113,8 +113,8 @@ class DeviceDescriber(Describer):
         if known is None and not (is_repeat and self._recordings_left):
             return None
         planes, room = layout(1, *shape[:2]), max(self._padded(count, encoding), known.room if known else 0)
-        places = empty_places(room)
-        octaves = _place(planes, 0, 0, frames, _step(encoding), 0, *places)
+        places = empty_places(room * len(encoding.windows))
+        octaves = _place_windows(planes, 0, 0, frames, encoding, 0, places)
         if known is None or room > known.room or octaves > known.octaves:
             if not (self._recordings_left and may_record()):
                 return None
@@ -129,9 +129,19 @@ class DeviceDescriber(Describer):
         return known.replay((image, places[0]), count)
 
 
-def _step(encoding: Encoding) -> float:
-    """Between a patch's pixels, in a frame's units."""
-    return np.diff(_grid(encoding.side, encoding.window)[0, :2])[0]
+def _place_windows(
+    planes: np.ndarray,
+    start: int,
+    position: int,
+    frames: np.ndarray,
+    encoding: Encoding,
+    first: int,
+    places: tuple[np.ndarray, np.ndarray],
+) -> int:
+    """`_place` for every patch of the keypoints from number `first` on."""
+    windows = encoding.windows
+    step = np.diff(_grid(encoding.side, windows[0])[0, :2])[0]
+    return _place(planes, start, position, with_context(frames, windows), step, first * len(windows), *places)
 
 
 def _passes(images: Sequence[Array]) -> Iterator[slice]:

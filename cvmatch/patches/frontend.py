@@ -31,6 +31,7 @@ class Feature2D(Detector, Placed):
 
     _side: int  # pixels across a patch
     _window: float  # keypoint sizes across a patch
+    _context: tuple[float, ...] = ()  # the windows of further patches, which follow each keypoint's first
     _width: int  # elements in a descriptor
     _dtype: Any = np.float32
     _batch = BATCH  # patches that `_rows` gets at a time on the CPU
@@ -185,7 +186,7 @@ class Feature2D(Detector, Placed):
         return pyramid, frames_of(keypoints, pyramid, self.getSizeFactor(), self._upright)
 
     def _describe(self, images: Iterable[tuple[Pyramid, np.ndarray]]) -> list[Array]:
-        shape = self._side, self._window, self._width, self._dtype
+        shape = self._side, (self._window, *self._context), self._width, self._dtype
         return self._describer(Encoding(*shape, self._batch, self._never_waits, self._rows), images)
 
     def _delivered(self, rows: Array, image: Any) -> Array:

@@ -5,7 +5,7 @@ frame's columns are size / 2 long. Beyond the image, the border pixels repeat.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -39,11 +39,24 @@ def sample_patches(
     return patches.reshape(-1, side, side)
 
 
+def with_context(frames: np.ndarray, windows: Sequence[float]) -> np.ndarray:
+    """Each frame once for each window, grown so that a patch of the first window covers that one."""
+    if len(windows) == 1:
+        return frames
+    with np.errstate(over="ignore"):
+        return (frames.reshape(-1, 1, 6) * _growths(tuple(windows))).reshape(-1, 2, 3)
+
+
+@lru_cache(maxsize=16)
+def _growths(windows: tuple[float, ...]) -> np.ndarray:
+    return np.array([2 * [window / windows[0], window / windows[0], 1] for window in windows], np.float32)
+
+
 def describe_patches(
     pyramid: ScaleSpace,
     frames: np.ndarray,
     side: int,
-    window: float,
+    windows: Sequence[float],
     to_rows: Callable[[np.ndarray], np.ndarray],
     rows: np.ndarray,
     batch: int = BATCH,
@@ -54,9 +67,8 @@ def describe_patches(
     batch = max(math.ceil(len(frames) / (2 * pairs)), min(batch, _SMALLEST_BATCH))
 
     def fill(start: int) -> None:
-        rows[start : start + batch] = to_rows(
-            sample_patches(pyramid, frames[start : start + batch], side, window, True)
-        )
+        widened = with_context(frames[start : start + batch], windows)
+        rows[start : start + batch] = to_rows(sample_patches(pyramid, widened, side, windows[0], True))
 
     parallel_map(fill, range(0, len(frames), batch))
 

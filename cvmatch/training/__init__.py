@@ -1,1 +1,1 @@
-"""Training data, losses, the loop and the export of models."""
+"""Training models of your own. `recipe.read_recipe` and `run.train` are public; docs/training.md explains them."""

@@ -9,14 +9,15 @@ from cvmatch.training.pairs import PairSet
 
 
 class Batch(NamedTuple):
-    patches: Tensor  # 2b x 1 x side x side, standardised: every pair's first patch, then every pair's second
+    patches: Tensor  # 2b x windows x side x side, standardised: every pair's first patch, then every pair's second
     places: Tensor  # b x 2
     same: Tensor  # b x b booleans: do these two pairs show one point?
+    labels: Tensor | None = None  # 2b x width, as in a PairSet
 
 
 def standardise(patches: Tensor) -> Tensor:
-    """N x side x side uint8 as a network's input."""
-    return torch.nn.functional.layer_norm(patches.float(), patches.shape[1:], eps=1e-3)[:, None]
+    """N x windows x side x side uint8 as a network's input."""
+    return torch.nn.functional.layer_norm(patches.float(), patches.shape[2:], eps=1e-3)
 
 
 class Batches:
@@ -26,6 +27,7 @@ class Batches:
         self.patches, self.pairs, self.places, self.ends = (
             torch.from_numpy(array).to(device) for array in (data.patches, data.pairs, data.places, data.ends)
         )
+        self.labels = None if data.labels is None else torch.from_numpy(data.labels).to(device)
         self.sizes = self.ends.diff(prepend=self.ends.new_zeros(1))
         self.leaders = torch.arange(size, device=device) % scenes
         self.mirror = mirror
@@ -44,11 +46,15 @@ class Batches:
         places = self.places[chosen]
         x, y = places.T
         same = ((x[:, None] - x).abs() < 1) & ((y[:, None] - y).abs() < 1) & (groups[:, None] == groups)
-        return Batch(self._inputs(self.pairs[chosen].T, for_mirror), places, same)
+        indices, labels = self.pairs[chosen].T, None
+        if self.labels is not None:
+            labels = self.labels.index_select(0, indices.flatten())
+            for_mirror = for_mirror * ~labels[: len(chosen)].any(1).bool()  # a label is of the patch as it is
+        return Batch(self._inputs(indices, for_mirror), places, same, labels)
 
     def _inputs(self, indices: Tensor, for_mirror: Tensor) -> Tensor:
         """What the network gets for 2 x b patches."""
-        patches = self.patches[indices]
+        patches = self.patches.index_select(0, indices.flatten())
         if self.mirror:  # about the keypoint's direction, which a mirrored image would keep
-            patches = torch.where(for_mirror[:, None, None] % 2 == 1, patches.flip(2), patches)
-        return standardise(patches.flatten(0, 1))
+            patches = torch.where(for_mirror.repeat(2)[:, None, None, None] % 2 == 1, patches.flip(2), patches)
+        return standardise(patches)

@@ -30,6 +30,12 @@ def ranking_loss(distances: Tensor, same: Tensor, settings: Training) -> Tensor:
     return (2 * torch.sigmoid(excess) ** 2 if settings.loss == "softpn" else softplus(excess)).mean()
 
 
+def imitation_loss(descriptors: Tensor, labels: Tensor) -> Tensor:
+    """One less the cosine between a unit descriptor and its label. Those with no label count as 0 in the mean."""
+    targets = normalize(labels.float())
+    return ((targets - descriptors) * targets).sum(1).mean()
+
+
 class Ranking(nn.Module):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()

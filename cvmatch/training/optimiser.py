@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from cvmatch.training.precision import has_bfloat16
+
 _MOMENTUM = 0.95
 _WARM_UP = 0.01  # of the run
 _NEWTON_SCHULZ = 5 * [(3.4445, -4.7750, 2.0315)]
@@ -39,7 +41,9 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-20)
+    if matrix.device.type == "cpu" and has_bfloat16(matrix.device):  # in float32, this would be half of a step
+        matrix = matrix.to(torch.bfloat16, memory_format=torch.contiguous_format)
     for a, b, c in _NEWTON_SCHULZ if len(matrix) > 1 else ():
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+    return matrix.float()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -9,20 +10,26 @@ from tqdm import tqdm
 from cvmatch.core.errors import error
 from cvmatch.kernels.threads import getNumThreads, parallel_map
 from cvmatch.patches.pyramid import ScaleSpace
-from cvmatch.patches.sampler import sample_patches
+from cvmatch.patches.sampler import sample_patches, with_context
 
 FEWEST_PAIRS = 16
 _PER_THREAD = 6  # sets in a round
+
+
+class PatchShape(NamedTuple):
+    side: int
+    windows: tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class PairSet:
     """Pairs come in groups, such as one scene's. Within a group, two pairs show one point if their places are near."""
 
-    patches: np.ndarray  # N x side x side uint8, each stretched from 0 to 255
+    patches: np.ndarray  # N x windows x side x side uint8, each stretched from 0 to 255
     pairs: np.ndarray  # M x 2 int64 indices of patches
     places: np.ndarray  # M x 2 float32; near means under 1 apart on both axes
     ends: np.ndarray  # int64: where each group's pairs end
+    labels: np.ndarray | None = None  # N x width int8: a teacher's descriptors, or zeros where it gave none
 
     @classmethod
     def labelled(cls, patches: np.ndarray, pairs: np.ndarray, labels: np.ndarray) -> "PairSet":
@@ -34,9 +41,11 @@ class PairSet:
         return list(map(slice, [0, *self.ends[:-1].tolist()], self.ends.tolist()))
 
 
-def cut_patches(pyramid: ScaleSpace, frames: np.ndarray, side: int, window: float) -> np.ndarray:
+def cut_patches(pyramid: ScaleSpace, frames: np.ndarray, shape: PatchShape) -> np.ndarray:
     """The patches that a descriptor would see, in a quarter of the memory."""
-    return stretch(sample_patches(pyramid, frames, side, window))
+    side, windows = shape
+    patches = sample_patches(pyramid, with_context(frames, windows), side, windows[0])
+    return stretch(patches).reshape(-1, len(windows), side, side)
 
 
 def stretch(patches: np.ndarray) -> np.ndarray:
@@ -69,13 +78,18 @@ def gather(make: Callable[[int], Sequence[PairSet]], count: int, unit: str, prog
 def _join(parts: list[PairSet]) -> PairSet:
     """Empties the list."""
     firsts = np.cumsum([0, *(len(part.patches) for part in parts)])
+    width = max(0 if part.labels is None else part.labels.shape[1] for part in parts)
     joined = PairSet(
         np.empty((firsts[-1], *parts[0].patches.shape[1:]), np.uint8),
         np.concatenate([part.pairs + first for part, first in zip(parts, firsts, strict=False)]),
         np.concatenate([part.places for part in parts]),
         np.cumsum(np.concatenate([np.diff(part.ends, prepend=0) for part in parts])),
+        np.zeros((firsts[-1], width), np.int8) if width else None,
     )
     while parts:  # each is freed once copied, so that the patches are never held twice
-        joined.patches[firsts[len(parts) - 1] : firsts[len(parts)]] = parts[-1].patches
-        parts.pop()
+        part = parts.pop()
+        place = slice(firsts[len(parts)], firsts[len(parts) + 1])
+        joined.patches[place] = part.patches
+        if joined.labels is not None and part.labels is not None:
+            joined.labels[place] = part.labels
     return joined

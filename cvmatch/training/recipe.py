@@ -3,6 +3,7 @@
 # The fields are made by core/records.py, and their defaults are frozen.
 # ruff: noqa: RUF009
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import yaml
 
 from cvmatch.core.errors import error
 from cvmatch.core.files import MODELS, StrPath, read_text
-from cvmatch.core.records import choice, flag, number, parse, section, whole
+from cvmatch.core.records import choice, flag, number, parse, section, text, whole
 from cvmatch.nets.architecture import LEADING, Architecture
 
 _SUFFIX = ".recipe.yaml"
@@ -23,6 +24,9 @@ class Scenes:
     tilt: float = number(2.0, 1, 4)
     zoom: float = number(2.5, 1, 6)
     parallax: float = number(0.5, 0, 1)
+    harsh: float = number(0.0, 0, 1)
+    upright: float = number(0.0, 0, 1)
+    sift: float = number(1.0, 0, 1)
     max_shift: float = number(2.5, 0.1, 10)
     max_turn: float = number(45.0, 1, 180)
     max_zoom: float = number(1.6, 1.05, 4)
@@ -50,6 +54,13 @@ class Training:
     margin: float = number(0.2, 0, 2)
     softness: float = number(0.1, 0.001, 10)
     temperature: float = number(0.03, 0.001, 10)
+    rounded: float = number(0.05, 0, 1)
+
+
+@dataclass(frozen=True)
+class Teaching:
+    share: float = number(0.5, 0, 1)
+    weight: float = number(2.0, 0, 1000)
 
 
 @dataclass(frozen=True)
@@ -64,12 +75,16 @@ class DeepCDLoss:
 
 @dataclass(frozen=True)
 class Recipe:
+    """Made by `read_recipe`. Its fields are the sections and keys of a recipe file."""
+
     kind: str = choice("cnn", "deepcd")
     supervision: str = choice("correspondences", "surrogates")
     seed: int = whole(0, 0, 2**31 - 2)
+    start: str = text()
     network: Architecture = section(Architecture, required=True)
     training: Training = section(Training)
     scenes: Scenes = section(Scenes)
+    teacher: Teaching = section(Teaching)
     surrogates: Surrogates = section(Surrogates)
     deepcd: DeepCDLoss = section(DeepCDLoss)
 
@@ -82,6 +97,7 @@ class Recipe:
     def as_dict(self) -> dict[str, Any]:
         """With every default filled in, and without the sections that do not apply."""
         applies = {"surrogates": self.supervision == "surrogates", "deepcd": self.kind == "deepcd"}
+        applies["teacher"] = self.scenes.upright > 0
         return {key: value for key, value in asdict(self).items() if applies.get(key, True)}
 
 
@@ -90,15 +106,22 @@ def shipped_recipes() -> list[str]:
 
 
 def read_recipe(
-    source: StrPath, kind: str, changes: dict[str, Any] | None = None, record: type[Recipe] = Recipe
+    source: StrPath, kind: str, changes: Mapping[str, object] | None = None, record: type[Recipe] = Recipe
 ) -> Recipe:
-    """A shipped recipe by name, or a YAML file. `changes` replaces values by dotted key, such as "training.steps"."""
+    """Read and check a recipe.
+
+    Args:
+        source: A shipped recipe's name, or a YAML file.
+        kind: "cnn" or "deepcd".
+        changes: Values to replace, by dotted key, as in {"training.steps": 5000}.
+        record: The class of the result, for a kind that has keys of its own.
+    """
     try:
-        text = read_text(MODELS / f"{source}{_SUFFIX}" if source in shipped_recipes() else source)
+        written = read_text(MODELS / f"{source}{_SUFFIX}" if source in shipped_recipes() else source)
     except error as cause:
         raise error(f"{cause}; the shipped recipes are {', '.join(shipped_recipes())}") from None
     try:
-        content = yaml.load(text, _Loader)
+        content = yaml.load(written, _Loader)
         if not isinstance(content, dict):
             raise error("it must be a mapping with at least the key network")
         for key, value in (changes or {}).items():

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from cvmatch.geometry.rotations import rotations
+from cvmatch.training.lighting import relight
 from cvmatch.training.photometry import degrade, smooth_noise
 from cvmatch.training.recipe import Scenes
 
@@ -55,6 +56,7 @@ class Camera:
 @dataclass(frozen=True)
 class SceneView:
     image: np.ndarray
+    clean: np.ndarray  # before any change of light, blur or noise
     seen: np.ndarray  # int8: the surface at each pixel, or -1 beyond them all
     camera: Camera
 
@@ -78,8 +80,11 @@ def random_scene(photos: Sequence[np.ndarray], random: np.random.Generator) -> l
     return surfaces
 
 
-def random_view(scene: Sequence[Surface], settings: Scenes, random: np.random.Generator) -> SceneView:
-    camera = _random_camera(scene[0].photo.shape, settings, random)
+def random_view(
+    scene: Sequence[Surface], settings: Scenes, random: np.random.Generator, level: bool = False
+) -> SceneView:
+    """From a camera at any angle about its axis, or from one that is about `level`."""
+    camera = _random_camera(scene[0].photo.shape, settings, random, level)
     height, width = camera.shape
     # One cell beyond each edge, where cv2.resize would repeat the border.
     xs, ys = ((np.arange(-1, side // _CELL + 1) + 0.5) * _CELL - 0.5 for side in (width, height))
@@ -95,13 +100,14 @@ def random_view(scene: Sequence[Surface], settings: Scenes, random: np.random.Ge
         opacity = cover * np.float32(1 / 255)
         image = cv2.blendLinear(painted, image, opacity, 1 - opacity) if layer else painted
         seen[cover > 127] = layer
-    return SceneView(degrade(image, random), seen, camera)
+    lit = relight(image, random) if settings.harsh and random.random() < settings.harsh else image
+    return SceneView(degrade(lit, random), image, seen, camera)
 
 
-def _random_camera(shape: tuple[int, ...], settings: Scenes, random: np.random.Generator) -> Camera:
+def _random_camera(shape: tuple[int, ...], settings: Scenes, random: np.random.Generator, level: bool) -> Camera:
     step = settings.zoom ** (random.random() ** 1.5) * 0.9  # photograph pixels in one of the view
     tilt = foreshortening(settings.tilt ** (random.random() ** 1.5), random.uniform(0, np.pi))
-    angle = random.uniform(-np.pi, np.pi) if random.random() < 0.5 else random.normal(0, 0.1)
+    angle = random.uniform(-np.pi, np.pi) if not level and random.random() < 0.5 else random.normal(0, 0.1)
     height, width = (int(np.clip(side / step, 4 * _CELL, _LARGEST_VIEW)) // _CELL * _CELL for side in shape)
     centred, warp, placed = np.eye(3), np.eye(3), np.eye(3)
     centred[:2, 2] = -width / 2, -height / 2

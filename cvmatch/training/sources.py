@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,8 +11,8 @@ from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath, as_path
 from cvmatch.evaluation.brown import read_brown
 from cvmatch.io.images import list_images
-from cvmatch.training.correspondences import scene_pairs
-from cvmatch.training.pairs import FEWEST_PAIRS, PairSet, stretch
+from cvmatch.training.correspondences import Labeller, scene_pairs
+from cvmatch.training.pairs import FEWEST_PAIRS, PairSet, PatchShape, stretch
 from cvmatch.training.recipe import Recipe, Scenes
 from cvmatch.training.surrogates import surrogate_pairs
 
@@ -39,23 +40,25 @@ class Source:
             return recipe
         if recipe.supervision == "surrogates":
             raise error(f"surrogate classes are cut from photographs, and {self.folder} holds UBC patches")
-        return replace(recipe, network=replace(recipe.network, window=_UBC_WINDOW))
+        alone: dict[str, Any] = {"context": ()} if len(recipe.network.windows) > 1 else {}
+        return replace(recipe, network=replace(recipe.network, window=_UBC_WINDOW, **alone))
 
-    def pairs(self, recipe: Recipe, progress: bool) -> tuple[PairSet, PairSet]:
+    def pairs(self, recipe: Recipe, progress: bool, label: Labeller | None = None) -> tuple[PairSet, PairSet]:
         """For training and for validation."""
-        shape = recipe.network.side, recipe.network.window
+        shape = PatchShape(recipe.network.side, recipe.network.windows)
         if self.is_ubc:
             return self._ubc_pairs(recipe.network.side, np.random.default_rng(recipe.seed))
         kept = [path for number, path in enumerate(self.paths) if number % _HELD_APART]
         checks = replace(_VALIDATION, count=min(_VALIDATION.count, 4 * len(self.paths[::_HELD_APART])))
-        validation = scene_pairs(self.paths[::_HELD_APART], *shape, checks, progress=progress)
+        checks = replace(checks, upright=float(recipe.scenes.upright == 1))
+        validation = scene_pairs(self.paths[::_HELD_APART], shape, checks, progress=progress)
         if recipe.supervision == "surrogates":
-            return surrogate_pairs(kept, *shape, recipe.surrogates, recipe.seed, progress), validation
-        return scene_pairs(kept, *shape, recipe.scenes, recipe.seed, progress), validation
+            return surrogate_pairs(kept, shape, recipe.surrogates, recipe.seed, progress), validation
+        return scene_pairs(kept, shape, recipe.scenes, recipe.seed, progress, label, recipe.teacher.share), validation
 
     def _ubc_pairs(self, side: int, random: np.random.Generator) -> tuple[PairSet, PairSet]:
         originals, points = read_brown(self.folder)
-        patches = np.empty((len(originals), side, side), np.uint8)
+        patches = np.empty((len(originals), 1, side, side), np.uint8)
         for patch, original in zip(patches, originals, strict=True):
             resized = cv2.resize(original.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
             patch[:] = stretch(resized[None])[0]

@@ -4,6 +4,7 @@
 
 from dataclasses import dataclass
 
+from cvmatch.core.errors import error
 from cvmatch.core.records import choice, number, section, whole
 from cvmatch.descriptors.sparse.model import SparseShape
 from cvmatch.training.recipe import Recipe
@@ -23,3 +24,7 @@ class SparseRecipe(Recipe):
     supervision: str = choice("correspondences")
     network: SparseShape = section(SparseShape)  # type: ignore[assignment]
     dictionary: Dictionary = section(Dictionary)
+
+    def __post_init__(self) -> None:
+        if self.start:
+            raise error("start is for a cnn or a deepcd, not for sparse codes")

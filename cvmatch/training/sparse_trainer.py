@@ -17,7 +17,7 @@ from cvmatch.training.pairs import PairSet
 from cvmatch.training.recipe import Training
 from cvmatch.training.sparse_dictionary import Codes, learn_atoms, learn_whitening
 from cvmatch.training.sparse_recipe import SparseRecipe
-from cvmatch.training.trainer import Trainer
+from cvmatch.training.trainer import Forward, Trainer
 from cvmatch.training.validation import Scores, score_pairs
 
 _RIVALS_SHARE = 0.1  # at the threshold, this share of all other pairs weighs as much as the matching ones
@@ -71,6 +71,9 @@ class SparseTrainer(Trainer):
             last.zero_()
         return network, _Judging(network, self.recipe.training)
 
+    def _phases(self) -> list[tuple[int, Forward]]:
+        return [(self.recipe.training.steps, self.network)]
+
     def _batches(self, data: PairSet, first_step: int) -> Batches:
         return _CodeBatches(data, self._codes(data, first_step == 0), self.recipe.training, self.device)
 
@@ -81,7 +84,7 @@ class SparseTrainer(Trainer):
         mirrored = np.zeros((len(data.patches), 1, 1), bool)
         for group in data.groups():
             mirrored[data.pairs[group]] = random.random() < 0.5
-        patches = np.where(mirrored, data.patches[:, ::-1], data.patches)
+        patches = np.where(mirrored, data.patches[:, 0, ::-1], data.patches[:, 0])
         if learn:
             whitening = learn_whitening(patches, shape, settings, random)
             network.whitening.copy_(torch.from_numpy(whitening))

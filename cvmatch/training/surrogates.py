@@ -8,7 +8,7 @@ import numpy as np
 from cvmatch.geometry.rotations import rotations
 from cvmatch.patches.detection import Detector
 from cvmatch.patches.pyramid import build_scale_space
-from cvmatch.training.pairs import PairSet, cut_patches, gather
+from cvmatch.training.pairs import PairSet, PatchShape, cut_patches, gather
 from cvmatch.training.photometry import degrade, read_photo
 from cvmatch.training.recipe import Surrogates
 from cvmatch.training.scenes import foreshortening
@@ -18,7 +18,7 @@ _CANDIDATES = 1500
 
 
 def surrogate_pairs(
-    photos: Sequence[Path], side: int, window: float, settings: Surrogates, seed: int = 0, progress: bool = False
+    photos: Sequence[Path], shape: PatchShape, settings: Surrogates, seed: int = 0, progress: bool = False
 ) -> PairSet:
     """Pairs of samples of one class, labelled with a number below `settings.classes`."""
     shares = np.array_split(np.arange(settings.classes), min(len(photos), settings.classes))
@@ -33,7 +33,7 @@ def surrogate_pairs(
         for sample in range(2 * pair_count):
             if sample % _SAMPLES_PER_EXPOSURE == 0:
                 pyramid = build_scale_space(degrade(photo, random))
-            samples.append(cut_patches(pyramid, _jitter(seeds, settings, random), side, window))
+            samples.append(cut_patches(pyramid, _jitter(seeds, settings, random), shape))
         pairs = np.arange(2 * pair_count * len(seeds)).reshape(2, -1).T
         return [PairSet.labelled(np.concatenate(samples), pairs, np.tile(shares[number][: len(seeds)], pair_count))]
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cvmatch.nets.networks import build_network
 from cvmatch.training.batches import Batches
 from cvmatch.training.export import export
-from cvmatch.training.losses import build_objective
+from cvmatch.training.losses import build_objective, imitation_loss
+from cvmatch.training.network import Network
 from cvmatch.training.optimiser import Muon
 from cvmatch.training.pairs import PairSet
+from cvmatch.training.precision import half_precision
 from cvmatch.training.recipe import Recipe
 from cvmatch.training.validation import Scores, validate
 
 _STEPS_BEFORE_CAPTURE = 3  # in which cuDNN picks its kernels
+Forward = Callable[[Tensor], Any]  # from a batch's inputs to what the objective takes
 
 
 class Trainer(nn.Module):
@@ -45,24 +48,27 @@ class Trainer(nn.Module):
         settings = self.recipe.training
         batches = self._batches(data, first_step)
         progress, loss = torch.zeros((), device=self.device), torch.zeros((), device=self.device)
-        on_gpu = self.device.type == "cuda"
 
-        def step() -> None:
+        def step(forward: Forward) -> None:
             batch = batches.draw()
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=half_precision, cache_enabled=False):
-                outputs = self.network(batch.patches)
+            with half_precision(self.device):
+                outputs = forward(batch.patches)
             value = self.objective(outputs, batch, progress)
+            if batch.labels is not None:
+                value = value + self.recipe.teacher.weight * imitation_loss(outputs[0], batch.labels)
             gradients = torch.autograd.grad(value, list(self.parameters()), materialize_grads=True)
             self.optimiser.step(gradients, progress)
             loss.copy_(value.detach())
 
-        half_precision = on_gpu and torch.cuda.get_device_capability(self.device) >= (8, 0)
-        advance = _graphed(step, self.device) if on_gpu else step
-        for number in range(first_step, settings.steps):
-            batches.shuffle(self.recipe.seed, number)
-            progress.fill_((number + 0.5) / settings.steps)
-            advance()
-            yield number + 1, loss
+        for end, forward in self._phases():
+            advance: Callable[[], None] = partial(step, forward)
+            advance = _graphed(advance, self.device) if self.device.type == "cuda" else advance
+            for number in range(first_step, end):
+                batches.shuffle(self.recipe.seed, number)
+                progress.fill_((number + 0.5) / settings.steps)
+                advance()
+                yield number + 1, loss
+            first_step = max(first_step, end)
 
     def export(self) -> Any:
         """The model so far, with the `content` of its file and a `checksum`."""
@@ -73,7 +79,12 @@ class Trainer(nn.Module):
 
     def _build(self) -> tuple[Any, nn.Module]:
         """The network and its objective."""
-        return build_network(self.recipe.kind, self.recipe.network), build_objective(self.recipe)
+        return Network(self.recipe.kind, self.recipe.network), build_objective(self.recipe)
+
+    def _phases(self) -> list[tuple[int, Forward]]:
+        """The step at which each ends. An 8-bit network spends the last one getting used to rounding."""
+        steps, share = self.recipe.training.steps, self.recipe.training.rounded * (self.recipe.network.bits == 8)
+        return [(round(steps * (1 - share)), self.network), (steps, partial(self.network, rounded=True))]
 
     def _batches(self, data: PairSet, first_step: int) -> Batches:
         settings = self.recipe.training
@@ -105,9 +116,14 @@ def _graphed(step: Callable[[], None], device: torch.device) -> Callable[[], Non
 @contextmanager
 def _fastest_kernels() -> Iterator[None]:
     """For the block alone: TensorFloat-32 products, and convolutions chosen by trial."""
-    before = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = True
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    # From torch 2.9 on, reading the old flag raises once anyone has set the new one.
+    flag, fastest = ("fp32_precision", "tf32") if hasattr(matmul, "fp32_precision") else ("allow_tf32", True)
+    precision, benchmark = getattr(matmul, flag), cudnn.benchmark
+    setattr(matmul, flag, fastest)
+    cudnn.benchmark = True
     try:
         yield
     finally:
-        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.benchmark = before
+        setattr(matmul, flag, precision)
+        cudnn.benchmark = benchmark

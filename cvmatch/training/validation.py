@@ -31,7 +31,7 @@ def score_pairs(data: PairSet, compare: Callable[[np.ndarray, np.ndarray], dict[
         if rivals.sum(axis=1).min() < 2:
             return {}
         first, second = (
-            standardise(torch.from_numpy(data.patches[side]))[:, 0].numpy() for side in data.pairs[group].T
+            standardise(torch.from_numpy(data.patches[side])).flatten(0, 1).numpy() for side in data.pairs[group].T
         )
         stranger = np.where(rivals, np.random.default_rng(0).random(rivals.shape), -1).argmax(axis=1)
         measured = {}

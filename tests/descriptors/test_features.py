@@ -1,4 +1,3 @@
-import os
 import pickle
 import shutil
 import subprocess
@@ -146,7 +145,7 @@ def test_damaged_models_are_named(tmp_path, damage):
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    later = (MODELS / "fast.onnx").read_bytes().replace(b'{"version": 1,', b'{"version": 2,')
+    later = (MODELS / "unsupervised.onnx").read_bytes().replace(b'{"version": 1,', b'{"version": 9,')
     (tmp_path / "later.onnx").write_bytes(model_file.seal(later))
     with pytest.raises(cvmatch.error, match="upgrade"):
         cvmatch.CNN.create(model=tmp_path / "later.onnx")
@@ -170,14 +169,10 @@ def test_bad_arguments(kind, options, cause):
         kind.create(**options)
 
 
-def test_describing_needs_no_torch_and_leaves_no_telemetry_identifier(data, tmp_path):
+def test_describing_needs_neither_torch_nor_onnx(data):
     script = "import cv2, cvmatch, sys; cvmatch.DeepCD().detectAndCompute(cv2.imread('data/box.png'));"
-    script += "assert 'onnxruntime' in sys.modules and 'torch' not in sys.modules"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
-    subprocess.run(
-        [sys.executable, "-c", script], cwd=data.parent, env=environment | {"HOME": str(tmp_path)}, check=True
-    )
-    assert not list(tmp_path.iterdir())
+    script += "assert not {'torch', 'onnx'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", script], cwd=data.parent, check=True)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 import cvmatch
 from cvmatch.cli.main import main
+from cvmatch.core.records import parse
 from cvmatch.descriptors.sparse.model import SparseShape
 from cvmatch.descriptors.sparse.runtime import Encoder
 from cvmatch.training.recipe import read_recipe
@@ -97,4 +98,4 @@ def test_a_bad_recipe_is_refused_in_one_line(photos, tmp_path, changes, message)
 
 def test_the_shipped_recipe_is_the_cards():
     card = yaml.safe_load((cvmatch.core.files.MODELS / "sparse.card.yaml").read_text())
-    assert read_recipe("sparse", "sparse", record=SparseRecipe).as_dict() == card["recipe"]
+    assert read_recipe("sparse", "sparse", record=SparseRecipe) == parse(SparseRecipe, card["recipe"])

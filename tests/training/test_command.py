@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,8 +10,12 @@ from click.testing import CliRunner
 import cvmatch
 from cvmatch.cli.main import main
 from cvmatch.io.images import write_image
+from cvmatch.nets.model_file import ModelFile
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
+RELEASED = Path(__file__).parents[1] / "released"
+CHANGES = "network.bits=8", "network.context=[30]", "training.rounded=0.5", "scenes.upright=0.5", "scenes.harsh=0.3"
+IN_BYTES = [word for change in CHANGES for word in ("--set", change)]
 
 
 @pytest.fixture
@@ -44,6 +49,7 @@ def interrupted(monkeypatch):
         ("cnn", [], cvmatch.CNN),
         ("cnn", ["--set", "supervision=surrogates"], cvmatch.CNN),
         ("deepcd", [], cvmatch.DeepCD),
+        ("deepcd", IN_BYTES, cvmatch.DeepCD),
     ],
 )
 def test_training_makes_a_model_that_loads_and_a_card(train, tmp_path, grey, kind, options, user):
@@ -73,6 +79,65 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_spares_the_old_model(train, i
 
     assert " 7/12" in train("--overwrite", "--resume", kind="deepcd").stderr
     assert model.read_bytes() == (tmp_path / "unbroken.onnx").read_bytes()
+
+
+def test_an_8_bit_run_resumes_while_it_is_rounding(train, interrupted, tmp_path):
+    train(*IN_BYTES, output="unbroken.onnx")
+    interrupted()
+    train(*IN_BYTES, "--checkpoint-every", 0)
+    assert " 7/12" in train(*IN_BYTES, "--resume").stderr
+    assert (tmp_path / "out/model.onnx").read_bytes() == (tmp_path / "unbroken.onnx").read_bytes()
+
+
+def test_a_run_that_the_first_release_began_is_finished(train, grey, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for number, name in enumerate(["graf1.png", "building.jpg"]):
+        cv2.imwrite(str(tmp_path / f"photos/{number}.pgm"), grey(name)[200:400, 300:540])
+    shutil.copy(RELEASED / "run.checkpoint.npz", tmp_path)
+    result = train("--recipe", RELEASED / "recipe.yaml", "--resume", images=tmp_path / "photos", output="run.onnx")
+    assert " 7/12" in result.stderr
+    resumed, unbroken = (ModelFile.read(path, "cnn").weights for path in (tmp_path / "run.onnx", RELEASED / "cnn.onnx"))
+    for name, weights in unbroken.items():
+        np.testing.assert_allclose(resumed[name].weight, weights.weight, atol=0.03)
+
+
+def test_a_run_starts_from_another_models_layers(train, tmp_path):
+    train(*IN_BYTES, output="first.onnx")
+    start = "--set", f"start={tmp_path / 'first.onnx'}", "--set", "training.learning_rate=1e-6", "--set", "seed=1"
+    assert train(*IN_BYTES, *start, kind="deepcd").exit_code == 0
+    first, second = (ModelFile.read(tmp_path / name, None) for name in ("first.onnx", "out/model.onnx"))
+    np.testing.assert_allclose(second.weights["trunk.0"].weight, first.weights["layers.0"].weight, atol=1)
+    assert first.checksum.decode() in (tmp_path / "out/model.card.yaml").read_text()
+    assert "reads other patches" in train(*start, output="other.onnx").stderr
+
+
+@pytest.fixture
+def aliked(tmp_path):
+    """With random weights, which are also in aliked.pth."""
+    torch.manual_seed(0)
+    network = pytest.importorskip("kornia").feature.ALIKED("aliked-n16", 60, -1).eval().requires_grad_(False)
+    torch.save(network.state_dict(), tmp_path / "aliked.pth")
+    return network
+
+
+def test_the_teacher_describes_as_kornia_does(aliked, grey, tmp_path):
+    from cvmatch.training.teacher import Teacher
+
+    image = grey("graf1.png")[200:328, 300:460].copy()
+    (found,) = aliked(torch.from_numpy(image)[None, None] / 255)
+    ours = Teacher(tmp_path / "aliked.pth", torch.device("cpu")).describe(image, found.keypoints.numpy())
+    ours, theirs = (values - values.mean(0) for values in (ours, found.descriptors.numpy()))
+    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.98
+
+
+def test_a_teacher_is_learned_from_and_credited(train, aliked, tmp_path):
+    teacher = "--teacher", tmp_path / "aliked.pth"
+    train(*IN_BYTES, output="alone.onnx"), train(*IN_BYTES, *teacher, output="taught.onnx")
+    assert (tmp_path / "alone.onnx").read_bytes() != (tmp_path / "taught.onnx").read_bytes()
+    assert "model-labelled by ALIKED" in (tmp_path / "taught.card.yaml").read_text()
+    assert "ALIKED" not in (tmp_path / "alone.card.yaml").read_text()
+    assert "raise scenes.upright" in train(*teacher).stderr
+    assert "not hold the weights of ALIKED" in train(*IN_BYTES, "--teacher", tmp_path / "alone.onnx").stderr
 
 
 def test_a_damaged_checkpoint_is_named(train, interrupted, tmp_path):

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from cvmatch.io.images import list_images
 from cvmatch.training import scenes
 from cvmatch.training.correspondences import _likest, scene_pairs
+from cvmatch.training.lighting import relight
+from cvmatch.training.pairs import PatchShape
 from cvmatch.training.recipe import Scenes, Surrogates
 from cvmatch.training.surrogates import surrogate_pairs
 
@@ -52,7 +54,7 @@ def test_keypoints_pair_up_only_within_the_limits(turn, zoom, shift, tilt, angle
 
 
 def test_scene_pairs_show_one_point_and_depend_on_the_seed_alone(photos, threads):
-    arguments = list_images(photos), 16, 8.0, Scenes(count=3, views=3, parallax=1)
+    arguments = list_images(photos), PatchShape(16, (8.0,)), Scenes(count=3, views=3, parallax=1)
     threads(3)
     data = scene_pairs(*arguments)
     first, second = data.patches[data.pairs.T]
@@ -63,8 +65,39 @@ def test_scene_pairs_show_one_point_and_depend_on_the_seed_alone(photos, threads
     assert len(scene_pairs(*arguments, seed=1).pairs) != len(data.pairs)
 
 
+def test_upright_scenes_are_labelled_where_their_patches_are_cut(photos):
+    def brightness(image, frames):
+        assert not frames[:, 1, 0].any()
+        columns, rows = np.rint(frames[:, :, 2]).astype(int).T
+        excess = cv2.GaussianBlur(np.float32(image), (0, 0), 1) - cv2.GaussianBlur(np.float32(image), (0, 0), 4)
+        return np.where(excess[rows, columns] > 0, 1, -1).astype(np.int8)[:, None]
+
+    settings = Scenes(count=4, views=3, upright=0.5, sift=0)
+    data = scene_pairs(list_images(photos), PatchShape(16, (4.0, 12.0)), settings, label=brightness, labelled=0.5)
+    assert [data.labels[data.pairs[group]].any() for group in data.groups()] == [True, False, False, False]
+    patches, labels = data.patches[data.labels[:, 0] != 0], data.labels[data.labels[:, 0] != 0, 0]
+    bright = patches[:, 0, 7:9, 7:9].mean((1, 2)) > patches[:, 0].mean((1, 2))
+    assert np.mean(bright == (labels > 0)) > 0.9
+    middles = np.stack([cv2.resize(patch[1, 5:11, 5:11], (18, 18))[1:-1, 1:-1] for patch in patches])
+    assert np.median(correlations(patches[:, 0], middles)) > 0.8
+
+
+def test_harsh_light_changes_the_picture_and_leaves_it_in_place(grey):
+    image = grey("graf1.png")[200:360, 300:460]
+
+    def edges(picture):
+        return cv2.GaussianBlur(abs(cv2.Laplacian(cv2.GaussianBlur(picture, (0, 0), 1), cv2.CV_32F)), (0, 0), 1)
+
+    lit = np.stack([relight(image, np.random.default_rng(seed)) for seed in range(20)])
+    assert lit.dtype == np.uint8 and np.median(correlations(lit, image[None])) < 0.8
+    here, moved = (
+        np.median(correlations(np.stack([*map(edges, lit)]), edges(np.roll(image, n, 1))[None])) for n in (0, 3)
+    )
+    assert here > 0.5 and here > moved + 0.1
+
+
 def test_surrogate_classes_hold_variations_of_one_patch(photos):
-    data = surrogate_pairs(list_images(photos), 16, 8.0, Surrogates(classes=40, samples=6))
+    data = surrogate_pairs(list_images(photos), PatchShape(16, (8.0,)), Surrogates(classes=40, samples=6))
     labels = data.places[:, 0].astype(int)
     assert np.bincount(labels).tolist() == [3] * 40 and len(data.groups()) == 1
     samples = data.patches[data.pairs[np.argsort(labels, kind="stable")]].reshape(40, 6, 16, 16)

@@ -1,4 +1,6 @@
 # ruff: noqa: E402
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,24 +8,28 @@ from hypothesis import strategies as st
 
 torch = pytest.importorskip("torch")
 
+import onnx
+from onnx.reference import ReferenceEvaluator
+
 import cvmatch
 from cvmatch.core.files import MODELS
 from cvmatch.nets.architecture import Architecture, Layer
 from cvmatch.nets.model_file import ModelFile
-from cvmatch.nets.networks import build_network, load_network
+from cvmatch.nets.networks import run_network
 from cvmatch.nets.runtime import run_model
 from cvmatch.training.batches import Batches
 from cvmatch.training.export import export
-from cvmatch.training.losses import ranking_loss
+from cvmatch.training.losses import imitation_loss, ranking_loss
 from cvmatch.training.modulation import Modulation
+from cvmatch.training.network import Network
 from cvmatch.training.optimiser import orthogonalise
 from cvmatch.training.pairs import PairSet
 from cvmatch.training.recipe import Training, read_recipe
 from cvmatch.training.sources import Source
-from cvmatch.training.trainer import Trainer
+from cvmatch.training.trainer import Trainer, _fastest_kernels
 
 CPU = torch.device("cpu")
-ACTIVATIONS = st.sampled_from(["relu", "tanh", "clip", "none"])
+ACTIVATIONS = st.sampled_from(["relu", "tanh", "clip", "contrast", "none"])
 SPATIAL = st.builds(
     Layer,
     type=st.sampled_from(["conv", "pool"]),
@@ -36,16 +42,29 @@ SPATIAL = st.builds(
 DENSE = st.builds(Layer, type=st.just("dense"), width=st.integers(8, 20), activation=ACTIVATIONS)
 
 
-def assert_same_outputs(model, network, tolerance):
-    patches = np.random.default_rng(0).normal(size=(9, *[model.architecture.side] * 2)).astype(np.float32)
-    for ours, theirs in zip(run_model(model, patches), network(torch.from_numpy(patches)[:, None]), strict=True):
-        np.testing.assert_allclose(ours, theirs.detach(), atol=tolerance * max(1, abs(ours).max()))
+def patches_for(architecture, count=9):
+    shape = count, len(architecture.windows), architecture.side, architecture.side
+    return torch.from_numpy(np.random.default_rng(0).standard_normal(shape, np.float32))
 
 
-@pytest.mark.parametrize("name", ["fast", "accurate", "unsupervised", "deepcd"])
-def test_onnxruntime_and_torch_agree_on_the_shipped_models(name):
-    model = ModelFile.read(MODELS / f"{name}.onnx", "deepcd" if name == "deepcd" else "cnn")
-    assert_same_outputs(model, load_network(model), 1e-5)
+def assert_all_runners_agree(model, count=9):
+    """In 8 bits, only scaling to unit length may round differently."""
+    patches = patches_for(model.architecture, count)
+    ours = run_model(model, patches.flatten(0, 1).numpy())
+    in_onnx = ReferenceEvaluator(model.content).run(None, {"patches": patches.numpy()})
+    for outputs in run_network(model, patches), in_onnx:
+        for number, (mine, theirs) in enumerate(zip(ours, outputs, strict=True)):
+            exact = model.architecture.bits == 8 and number > 0
+            np.testing.assert_allclose(mine, theirs, rtol=0, atol=0 if exact else 1e-5 * max(1, abs(mine).max()))
+
+
+def cosines(first, second):
+    return torch.cat([torch.cosine_similarity(torch.as_tensor(a), b) for a, b in zip(first, second, strict=True)])
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("*.onnx")))
+def test_all_runners_agree_on_the_shipped_models(name):
+    assert_all_runners_agree(ModelFile.read(MODELS / f"{name}.onnx", None), 2)
 
 
 @given(
@@ -53,21 +72,62 @@ def test_onnxruntime_and_torch_agree_on_the_shipped_models(name):
     spatial=st.lists(SPATIAL, max_size=2),
     dense=st.lists(DENSE, max_size=2),
     shared=st.integers(0, 4),
+    context=st.sampled_from([(), (5.0, 30.0)]),
+    bits=st.sampled_from([8, 32]),
 )
-def test_any_network_survives_export(kind, spatial, dense, shared):
+def test_any_network_survives_export(kind, spatial, dense, shared, context, bits):
     layers = (*spatial, Layer(kernel=1, width=8), *dense)
+    if bits == 8:
+        hidden = (Layer(kernel=3, pad=1, width=7), *layers)
+        layers = (
+            *(replace(layer, activation="contrast" if layer.activation == "tanh" else "relu") for layer in hidden),
+            Layer(type="dense", activation="none"),
+        )
+    shape = Architecture(side=12, layers=layers, shared=min(shared, len(layers) - 1), context=context, bits=bits)
     torch.manual_seed(0)
-    network = build_network(kind, Architecture(side=12, layers=layers, shared=min(shared, len(layers) - 1)))
-    model = export(network)
-    assert_same_outputs(model, load_network(model), 1e-5)
-    assert_same_outputs(model, network, 1e-2)  # the file's weights are float16
+    network, patches = Network(kind, shape), patches_for(shape, 2)
+    if bits == 8:
+        network.ceilings.fill_(3)
+    model, trained = export(network), network.eval()(patches)
+    onnx.checker.check_model(model.content)
+    assert_all_runners_agree(model, 2)
+    assert cosines(run_model(model, patches.flatten(0, 1).numpy()), trained).min() > (0.98 if bits == 8 else 0.9999)
+
+    again = Network(kind, shape)
+    again.start_from(model)
+    assert cosines(again(patches)[:1], trained[:1]).min() > 0.99
+
+
+def test_training_rounds_as_the_model_file_does():
+    torch.manual_seed(0)
+    layers = Layer(kernel=4, stride=4), Layer(type="dense"), Layer(type="dense", activation="none")
+    network = Network("cnn", Architecture(side=16, bits=8, layers=layers)).eval()
+    network.ceilings.copy_(torch.tensor([0.5, 0.1]))  # so low that they matter
+    patches = patches_for(network.architecture, 50)
+    stored = run_model(export(network), patches[:, 0].numpy())
+    assert (
+        cosines(stored, network(patches, rounded=True)).min() > 0.9999 > 0.99 > cosines(stored, network(patches)).min()
+    )
 
 
 def test_diverged_weights_are_not_exported():
-    network = build_network("cnn", Architecture(layers=(Layer(),)))
-    network.layers[0].bias.data[0] = torch.nan
+    network = Network("cnn", Architecture(layers=(Layer(),)))
+    network.get_parameter("layers.0.bias").data[0] = torch.nan
     with pytest.raises(cvmatch.error, match="diverged"):
         export(network)
+
+
+@pytest.mark.skipif(not hasattr(torch.backends.cuda.matmul, "fp32_precision"), reason="this torch has one spelling")
+@pytest.mark.parametrize(("flag", "value"), [("fp32_precision", "tf32"), ("allow_tf32", False)])
+def test_the_callers_precision_survives_in_either_spelling(flag, value):
+    matmul = torch.backends.cuda.matmul
+    setattr(matmul, flag, value)
+    try:
+        with _fastest_kernels():
+            assert matmul.fp32_precision == "tf32"
+        assert getattr(matmul, flag) == value
+    finally:
+        matmul.allow_tf32 = False
 
 
 def test_modulation_is_the_identity_with_the_gradients_of_a_product():
@@ -118,7 +178,7 @@ def test_orthogonalising_levels_the_singular_values(shape):
 
 
 def test_batches_pair_patches_and_know_repeated_points():
-    patches = np.random.default_rng(0).integers(256, size=(6, 8, 8), dtype=np.uint8)
+    patches = np.random.default_rng(0).integers(256, size=(6, 1, 8, 8), dtype=np.uint8)
     places = np.float32([[0, 0], [0.5, 0.5], [0, 3], [0, 0], [9, 0], [3, 3]])
     data = PairSet(patches, np.arange(6).repeat(2).reshape(6, 2), places, np.array([3, 6]))
     batches = Batches(data, 64, 64, True, CPU)
@@ -130,3 +190,18 @@ def test_batches_pair_patches_and_know_repeated_points():
     )
     points = np.array([0, 0, 1, 2, 3, 4])[drawn]
     np.testing.assert_array_equal(batch.same, points[:, None] == points)
+
+
+def test_labelled_patches_are_never_mirrored():
+    patches = np.random.default_rng(0).integers(256, size=(2, 1, 8, 8), dtype=np.uint8)
+    pairs, places = np.array([[0, 0], [1, 1]]), np.float32([[0, 0], [5, 5]])
+    batches = Batches(PairSet(patches, pairs, places, np.array([2]), np.int8([[0, 0], [0, 9]])), 64, 1, True, CPU)
+    batches.shuffle(0, 0)
+    batch = batches.draw()
+    labelled = batch.labels[:, 1] == 9
+    assert [len(batch.patches[some].unique(dim=0)) for some in (labelled, ~labelled)] == [1, 2]
+
+
+def test_imitation_counts_only_what_is_labelled():
+    descriptors, labels = torch.tensor([[1.0, 0], [0.6, 0.8], [0, 1]]), torch.tensor([[90, 0], [0, 50], [0, 0]])
+    assert imitation_loss(descriptors, labels).item() == pytest.approx(0.2 / 3)

@@ -1,19 +1,18 @@
-import json
-
 import pytest
 import yaml
 
 import cvmatch
 from cvmatch.core.files import MODELS
+from cvmatch.core.records import parse
 from cvmatch.nets.model_file import ModelFile
-from cvmatch.training.recipe import read_recipe
+from cvmatch.training.recipe import Recipe, read_recipe
 
 
 @pytest.mark.parametrize("name", ["fast", "accurate", "unsupervised", "deepcd"])
 def test_shipped_models_come_from_the_shipped_recipes(name):
     card = yaml.safe_load((MODELS / f"{name}.card.yaml").read_text())
     recipe = read_recipe(name, card["recipe"]["kind"])
-    assert json.loads(json.dumps(recipe.as_dict())) == card["recipe"]
+    assert parse(Recipe, card["recipe"]) == recipe
     assert ModelFile.read(MODELS / f"{name}.onnx", recipe.kind).architecture == recipe.network
 
 
@@ -39,6 +38,10 @@ def test_changes_replace_single_values(tiny):
         ("3e-2", ".nan", "learning_rate must be a number"),
         ("side: 16", "side: 18", "multiple of 4"),
         ("kernel: 4", "kernel: 17", "does not fit"),
+        ("side: 16", "bits: 16", "8 or 32"),
+        ("side: 16", "context: 30", "context must be a list"),
+        ("activation: none}", "activation: tanh}\n  bits: 8", "ends in a dense layer of activation none"),
+        ("network:", "start: 3\nnetwork:", "start must be text"),
         ("shared: 1", "shared: 2", "after the shared ones"),
         ("width: 128", "width: 64", "must end in 128"),
         ("width: 16, kernel: 4, stride: 4", "width: 8192, kernel: 1", "the limit is"),
@@ -55,5 +58,5 @@ def test_mistakes_are_named(tiny, old, new, cause):
 
 
 def test_an_unknown_recipe_lists_the_shipped_ones():
-    with pytest.raises(cvmatch.error, match="accurate, deepcd, fast"):
+    with pytest.raises(cvmatch.error, match=r"accurate, .*deepcd, .*fast"):
         read_recipe("quick", "cnn")

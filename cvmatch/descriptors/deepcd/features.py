@@ -69,8 +69,9 @@ class DeepCD(Feature2D):
             **options,
         )
         self._mode = as_choice(chosen, "mode", _ROWS)
-        self._network = find_model(model, "deepcd", ("deepcd",))
-        self._side, self._window = self._network.architecture.side, self._network.architecture.window
+        self._network = find_model(model, "deepcd", ("deepcd",), self._upright)
+        shape = self._network.architecture
+        self._side, self._window, self._context = shape.side, shape.window, shape.context
         self._dtype, self._width = _ROWS[self._mode]
         self._run = runner_for(self._network, self._backend)
 

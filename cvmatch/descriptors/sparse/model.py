@@ -39,6 +39,10 @@ class SparseShape:
             raise error(f"dimensions must be a multiple of 16 below the {self.side**2} pixels, not {self.dimensions}")
 
     @property
+    def windows(self) -> tuple[float, ...]:
+        return (self.window,)
+
+    @property
     def widths(self) -> list[int]:
         """From the two projected codes side by side, through the hidden layers, to the one output."""
         depth = 3 if self.architecture == "deep" else 1
