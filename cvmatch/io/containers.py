@@ -68,15 +68,25 @@ def _mp4(file: BinaryIO, size: int) -> Outline:
         """A header box's first byte says whether its times are 64 bits wide."""
         return _unpack(file, header[0], wide if _unpack(file, header[0], "?")[0] else narrow)
 
+    def seconds(track: tuple[int, int]) -> float | None:
+        """Editors trim without loss by listing the parts of the stored frames that are to be shown."""
+        headers = inside((0, size), b"moov", b"mvhd") + inside(track, b"mdia", b"mdhd")
+        clocks = [fields(header, ">12xII", ">20xIQ") for header in headers]  # ticks in a second, and in all
+        if len(clocks) != 2 or not all(rate for rate, _ in clocks):
+            return None
+        (movie_rate, _), (rate, ticks) = clocks
+        for edits in inside(track, b"edts", b"elst"):
+            count, shown, first = fields(edits, ">4xIIi", ">4xIQq") if edits[1] - edits[0] > 8 else (0, 0, 0)
+            return min(shown / movie_rate, (ticks - first) / rate) if count == 1 else None
+        return ticks / rate
+
     if any(kind in _MP4_CONTENT and stop > size for kind, _, stop in _boxes(file, 0, size)):
         return Outline(whole=False)
-    ticks = [fields(box, ">12xI", ">20xI")[0] for box in inside((0, size), b"moov", b"mvhd")]
     for track in inside((0, size), b"moov", b"trak"):
         if any(_unpack(file, start, "8x4s") == (b"vide",) for start, _ in inside(track, b"mdia", b"hdlr")):
             for header in inside(track, b"tkhd"):
-                seconds = fields(header, ">20xI", ">28xQ")[0] / ticks[0] if ticks and ticks[0] else None
                 cosine, sine = fields(header, ">40x2i", ">52x2i")
-                return Outline(True, seconds, round(math.atan2(sine, cosine) / (math.pi / 2)) % 4)
+                return Outline(True, seconds(track), round(math.atan2(sine, cosine) / (math.pi / 2)) % 4)
     return Outline()
 
 

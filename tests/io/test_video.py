@@ -36,13 +36,11 @@ def shots(source):
         return list(video)
 
 
-def test_a_trimmed_video_is_whole():
+@pytest.mark.parametrize(("shortened", "skipped"), [(True, False), (True, True), (False, True)])
+def test_a_trimmed_video_is_whole(shortened, skipped):
     video = recorded(".mp4")
-    for field in (video.rindex(b"elst") + 12, video.rindex(b"tkhd") + 24):
-        struct.pack_into(">I", video, field, struct.unpack_from(">I", video, field)[0] // 2)
-    struct.pack_into(
-        ">I", video, video.rindex(b"elst") + 16, *struct.unpack_from(">I", video, video.rindex(b"mdhd") + 16)
-    )
+    edit, (second,) = video.rindex(b"elst") + 12, struct.unpack_from(">I", video, video.rindex(b"mdhd") + 16)
+    struct.pack_into(">II", video, edit, struct.unpack_from(">I", video, edit)[0] // (1 + shortened), skipped * second)
     assert [shot.seconds for shot in shots(video)] == pytest.approx(np.arange(30) / 30, abs=1e-3)
 
 
@@ -64,9 +62,11 @@ def test_a_download_that_stopped_is_reported(suffix, filling):
         shots(video[: len(video) // 2] + filling * (len(video) - len(video) // 2))
 
 
-def test_frames_that_cannot_be_decoded_are_reported():
+@pytest.mark.parametrize("to_the_end", [False, True])
+def test_frames_that_cannot_be_decoded_are_reported(to_the_end):
     video = recorded(".mp4")
-    video[len(video) // 4 : len(video) // 2] = bytes(len(video) // 2 - len(video) // 4)
+    start, stop = len(video) // 4, video.rindex(b"moov") - 4 if to_the_end else len(video) // 2
+    video[start:stop] = bytes(stop - start)
     with pytest.raises(cvmatch.error, match="damaged"):
         shots(video)
 
