@@ -1,4 +1,4 @@
-"""Run the overview benchmarks, and rewrite the tables and the plot of docs/performance.md from them."""
+"""Run the overview benchmarks, and rewrite the tables and the plot of docs/guides/performance.md from them."""
 
 import json
 import re
@@ -15,7 +15,7 @@ import cvmatch
 from cvmatch.core.files import write_bytes
 
 HERE = Path(__file__).resolve().parent
-PAGE, PLOT = HERE.parent / "docs" / "performance.md", HERE.parent / "docs" / "images" / "speed.png"
+PAGE, PLOT = HERE.parent / "docs/guides/performance.md", HERE.parent / "docs/images/speed.png"
 PLOTTED = (
     ("detectAndCompute", "640 x 480, 1,000 keypoints"),
     ("knnMatch on stored images of 200 rows", "500 queries, 10 stored"),

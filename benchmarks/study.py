@@ -1,4 +1,4 @@
-"""The tables and pictures of docs/choosing.md.
+"""The tables and pictures of docs/studies/choosing.md.
 
     python benchmarks/study.py SEQUENCES OUTPUT [PART ...]
 

@@ -54,6 +54,6 @@ def test_a_missing_package_is_named_with_its_extra(missing):
 def test_the_manual_names_every_dependency_but_opencv():
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    manual = (ROOT / "docs/installing.md").read_text("utf-8")
+    manual = (ROOT / "docs/guides/installing.md").read_text("utf-8")
     for requirement in setup["options"]["install_requires"].split():
         assert f'"{requirement}' in manual or requirement.startswith("opencv")

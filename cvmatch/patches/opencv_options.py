@@ -22,7 +22,7 @@ Own = TypeVar("Own")
 
 
 class OpenCVOptions(TypedDict, total=False):
-    """The keywords of cv2.ORB.create and cv2.SIFT.create. docs/switching.md says what each does here."""
+    """The keywords of cv2.ORB.create and cv2.SIFT.create. docs/guides/switching.md says what each does here."""
 
     scaleFactor: float
     nlevels: int

@@ -28,7 +28,7 @@ FEATURES = {
     "oneway": cvmatch.OneWayDescriptor,
     "sparse": cvmatch.SparseCode,
 }
-# What docs/gpu.md promises: the distance between two unit rows or sparse codes, and the bits in 256 that differ.
+# What docs/guides/gpu.md promises: the distance between two unit rows or sparse codes, and the bits in 256 that differ.
 DISTANCE, SPARSE_DISTANCE, BITS = 0.005, 0.03, 4
 
 
