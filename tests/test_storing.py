@@ -116,6 +116,7 @@ def test_a_matcher_comes_back_with_its_stored_set(pipeline, own_base, box):
     assert found == expected and {image for image, _, _ in found} == {0, 2}
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("suffix", [".yml", ".xml", ".json", ".npz"])
 def test_a_file_cut_short_anywhere_is_refused_or_loses_nothing(suffix, tmp_path):
     written, path = cvmatch.Detector(2500, scaleFactor=1.25, nlevels=12), tmp_path / f"stored{suffix}"

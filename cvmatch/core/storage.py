@@ -20,7 +20,8 @@ def read_storage(path: StrPath) -> cv2.FileStorage:
         text = "%YAML:1.0\n" + re.sub(r"\A%YAML.*\n", "", text)
     storage = cv2.FileStorage()
     try:
-        opened = storage.open(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        ended = not text.startswith("<") or "</opencv_storage>" in text  # or OpenCV 4.6 may crash
+        opened = ended and storage.open(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
     except cv2.error:
         opened = False
     if not opened or not storage.root().isMap():
