@@ -7,6 +7,9 @@ from cvmatch.descriptors.deepcd.features import DeepCD
 from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
 from cvmatch.descriptors.sparse.features import SparseCode
 from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
+from cvmatch.finding.drawing import drawTarget
+from cvmatch.finding.result import TargetResult
+from cvmatch.finding.search import findTarget
 from cvmatch.geometry.camera import Camera
 from cvmatch.kernels.threads import getNumThreads, setNumThreads
 from cvmatch.matching.brute_force import BFMatcher
@@ -80,10 +83,13 @@ __all__ = [
     "StereoMRF",
     "StereoMRF_create",
     "StereoResult",
+    "TargetResult",
     "computeImageFeatures",
     "drawDisparity",
-    "error",
     "estimateDisparityRange",
+    "drawTarget",
+    "error",
+    "findTarget",
     "getNumThreads",
     "io",
     "setNumThreads",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cvmatch.finding.pair import match_pair
 from cvmatch.finding.picture import draw_pair
+
 from cvmatch.io.images import read_image, write_image
 from cvmatch.methods import create_method
 

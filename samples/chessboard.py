@@ -10,10 +10,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-
-import cvmatch
 from cvmatch.finding.pair import PairResult, pose_arrays
 from cvmatch.finding.picture import draw_pair
+
+import cvmatch
 from cvmatch.geometry.homographies import project
 from cvmatch.io.images import read_image, write_image
 

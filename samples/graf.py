@@ -7,10 +7,10 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-
-from cvmatch.core.storage import read_storage
 from cvmatch.finding.pair import match_pair
 from cvmatch.finding.picture import draw_pair
+
+from cvmatch.core.storage import read_storage
 from cvmatch.geometry.homographies import corner_error, project
 from cvmatch.io.images import read_image, write_image
 from cvmatch.methods import create_method

@@ -10,7 +10,6 @@ from cvmatch.core.errors import error
 from cvmatch.geometry.camera import Camera
 from cvmatch.io.drawing import GREEN, RED, WHITE, draw_label, to_canvas
 from cvmatch.io.video import Shot
-from cvmatch.tracking.planar.overlay import draw_target
 from cvmatch.tracking.planar.tracker import PlanarTracker
 
 COLUMNS = "frame", "seconds", "target", "ok", "score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"
@@ -65,7 +64,7 @@ class Session(Follower):
     def annotated(self, image: np.ndarray) -> np.ndarray:
         image = to_canvas(image)
         for tracker in self.trackers:
-            draw_target(image, tracker, self._camera(image), self.size)
+            tracker.draw(image, self._camera(image), self.size)
         seen = sum(tracker.getQuad() is not None for tracker in self.trackers)
         state, colour = ("tracking", GREEN) if seen else ("lost", RED) if self.trackers else ("no target", WHITE)
         if len(self.trackers) > 1:

@@ -39,15 +39,27 @@ def zoom(scale: float, x: float = 0.0, y: float = 0.0) -> np.ndarray:
     return np.array([[scale, 0, -scale * x], [0, scale, -scale * y], [0, 0, 1]])
 
 
-def stretches(homography: np.ndarray, point: np.ndarray) -> tuple[float, float]:
-    """How much a homography magnifies at a point, at least and at most. The first is negative for a mirror image."""
+def jacobian(homography: np.ndarray, point: np.ndarray) -> tuple[float, float, float, float]:
+    """The 2 x 2 matrix that a homography amounts to near a point, row by row."""
     (a, b, c), (d, e, f), (g, h, i) = homography.tolist()
     x, y = point.tolist()
     w = g * x + h * y + i
     u, v = (a * x + b * y + c) / w, (d * x + e * y + f) / w
-    a, b, d, e = (a - u * g) / w, (b - u * h) / w, (d - v * g) / w, (e - v * h) / w
+    return (a - u * g) / w, (b - u * h) / w, (d - v * g) / w, (e - v * h) / w
+
+
+def stretches(homography: np.ndarray, point: np.ndarray) -> tuple[float, float]:
+    """How much a homography magnifies at a point, at least and at most. The first is negative for a mirror image."""
+    a, b, d, e = jacobian(homography, point)
     turning, mirroring = math.hypot(a + e, d - b) / 2, math.hypot(a - e, d + b) / 2
     return turning - mirroring, turning + mirroring
+
+
+def lifted(matrix: np.ndarray) -> np.ndarray:
+    """The homography of a 2 x 2 or 2 x 3 matrix."""
+    homography = np.eye(3)
+    homography[:2, : matrix.shape[1]] = matrix
+    return homography
 
 
 def is_plausible(homography: np.ndarray, polygon: np.ndarray) -> bool:

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from cvmatch.finding.pair import pose_arrays
 from hypothesis import given
 from hypothesis import strategies as st
 
 import cvmatch
-from cvmatch.finding.pair import pose_arrays
 from cvmatch.geometry.homographies import project
 from cvmatch.oneway.archive import shipped_basis
 from cvmatch.oneway.search import SCALE

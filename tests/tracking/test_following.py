@@ -135,23 +135,23 @@ def test_closer_views_are_learned_and_find_what_the_first_cannot(scene):
 
 def test_a_covered_view_is_not_learned(scene):
     tracker = started(scene, width=150)
-    first = tracker._target
+    first = tracker._pursuit.target
     for _ in range(12):
         frame, _ = scene.view(width=400)
         frame[:, :300] = 90
         assert tracker.update(frame)[0]
-    assert tracker._target is first
+    assert tracker._pursuit.target is first
 
 
 def test_views_are_bounded_and_the_first_is_kept(scene):
     tracker = started(scene, width=200)
-    first, seen = tracker._target.views[0], set()
+    first, seen = tracker._pursuit.target.views[0], set()
     for x, y in 2 * [(x, y) for x in (-450, 0, 450) for y in (-330, 0, 330)]:
         for _ in range(5):
             tracker.update(scene.view(width=1500, x=x, y=y)[0])
-        views = tracker._target.views
+        views = tracker._pursuit.target.views
         seen |= {view.to_target.tobytes() for view in views}
-        assert len(views) == len(tracker._target.matcher.getTrainDescriptors()) <= MAX_VIEWS
+        assert len(views) == len(tracker._pursuit.target.matcher.getTrainDescriptors()) <= MAX_VIEWS
     assert len(seen) > MAX_VIEWS
     assert views[0] is first
     assert misses(tracker, [scene.view(width=200)]) < 0.3

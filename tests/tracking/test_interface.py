@@ -156,7 +156,7 @@ def test_a_saved_target_keeps_its_views(scene, tracker, tmp_path):
     tracker.save(path := tmp_path / "bücher.npz")
     loaded = cvmatch.PlanarTracker.load(path)
     assert loaded.getQuad() is None
-    assert len(loaded._target.views) == 2
+    assert len(loaded._pursuit.target.views) == 2
     frame, quad = scene.view(50, 0, 120)
     assert loaded.update(frame)[0]
     assert miss(loaded, quad) < 0.5

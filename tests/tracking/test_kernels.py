@@ -21,7 +21,7 @@ def picture(grey):
 
 def test_a_cell_scores_its_correlation(picture):
     drawing, frame = picture[20:30, 40:50].copy(), picture[60:90, 80:110].copy()
-    pixels, facts = cells.cut_cells(drawing, EVERYWHERE, zoom(1, -5, -5), 99, 99)
+    pixels, facts = cells.cut_cells(drawing, cells.NO_MASK, EVERYWHERE, zoom(1, -5, -5), 99, 99)
     assert facts[:, cells.CONTRAST] == pytest.approx([drawing[1:9, 1:9].std()], rel=1e-4)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(frame, (0, 7)), (8, 8))
     gains, scores = (1 / (8 * windows.std(axis=(2, 3)))).astype(np.float32), np.zeros((16, 16), np.float32)
@@ -33,7 +33,7 @@ def test_a_cell_scores_its_correlation(picture):
 def test_cells_stay_inside_the_polygon_and_the_frame(picture):
     triangle = np.array([[10.0, 10], [190, 10], [10, 150]])
     for warp, shown in (zoom(1), area(triangle)), (zoom(1, 100, 0), area(triangle) / 4):
-        _, facts = cells.cut_cells(picture, triangle, warp, 500, 500)
+        _, facts = cells.cut_cells(picture, cells.NO_MASK, triangle, warp, 500, 500)
         assert 0.8 * shown < 64 * facts[:, cells.COVER].sum() < shown
 
 
@@ -44,7 +44,7 @@ def test_a_fit_recovers_a_homography_under_any_exposure(picture, offsets, gain, 
     truth = cv2.getPerspectiveTransform(np.float32(corners), np.float32(moved))
     frame = (cv2.warpPerspective(picture, truth, picture.shape[::-1]) * gain + lift).astype(np.uint16)
     warp = np.eye(3)
-    pixels, facts = cells.cut_cells(picture, corners, warp, *frame.shape[::-1])
+    pixels, facts = cells.cut_cells(picture, cells.NO_MASK, corners, warp, *frame.shape[::-1])
     error = cells.fit_warp(pixels, facts, frame, warp, corners, 0.04)
     assert np.abs(project(corners, warp) - moved).max() < 0.15
     assert 0 < error < 0.2
@@ -53,7 +53,7 @@ def test_a_fit_recovers_a_homography_under_any_exposure(picture, offsets, gain, 
 
 def test_stripes_leave_a_fit_uncertain():
     stripes = np.tile((128 + 100 * np.sin(np.arange(80) / 2)).astype(np.uint8), (80, 1))
-    pixels, facts = cells.cut_cells(stripes, outline(stripes.shape), np.eye(3), 80, 80)
+    pixels, facts = cells.cut_cells(stripes, cells.NO_MASK, outline(stripes.shape), np.eye(3), 80, 80)
     assert cells.fit_warp(pixels, facts, stripes.astype(np.uint16), np.eye(3), outline(stripes.shape), 0.04) > 50
 
 

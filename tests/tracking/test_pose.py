@@ -25,7 +25,7 @@ def seen(rotation, position):
 @given(st.floats(0, 70), st.floats(0, 360), st.sampled_from([0, 33, 90, 180]), st.booleans())
 def test_exact_corners_give_the_exact_pose(tilt, axis, roll, anticlockwise):
     rotation = rotation_of(tilt, axis, roll) * ([1, -1, -1] if anticlockwise else 1)
-    rvec, tvec = solve_pose(seen(rotation, [0.02, -0.03, 1]), SIZE, PINHOLE, 0, None)
+    rvec, tvec = solve_pose(seen(rotation, [0.02, -0.03, 1]), CORNERS[:, :2], PINHOLE, 0, None)
     assert degrees_between(rvec, rotation) < 0.05
     assert tvec.ravel() == pytest.approx([0.02, -0.03, 1], abs=1e-3)
 
@@ -35,9 +35,9 @@ def test_a_distant_target_does_not_flip():
     kept, afresh = [], []
     for distance in [*np.linspace(1, 6, 10), *[6] * 100]:
         quad = seen(rotation, [0, 0, distance]) + rng.normal(0, 0.2, (4, 2))
-        rvec, _ = solve_pose(quad, SIZE, PINHOLE, 0.3, rvec)
+        rvec, _ = solve_pose(quad, CORNERS[:, :2], PINHOLE, 0.3, rvec)
         kept.append(degrees_between(rvec, rotation))
-        afresh.append(degrees_between(solve_pose(quad, SIZE, PINHOLE, 0.3, None)[0], rotation))
+        afresh.append(degrees_between(solve_pose(quad, CORNERS[:, :2], PINHOLE, 0.3, None)[0], rotation))
     assert max(kept) < 10 < 50 < max(afresh)
 
 
@@ -84,7 +84,7 @@ def test_a_fisheye_gives_the_exact_pose_even_past_its_side(aside):
     turn = cv2.Rodrigues(np.radians([0, aside, 0]))[0]
     rotation, position = turn @ rotation_of(35, 20), turn @ [0, 0, 0.4]
     quad = camera.projectPoints(CORNERS @ rotation.T + position)
-    rvec, tvec = solve_pose(quad, SIZE, camera, 0, cv2.Rodrigues(rotation)[0])
+    rvec, tvec = solve_pose(quad, CORNERS[:, :2], camera, 0, cv2.Rodrigues(rotation)[0])
     assert degrees_between(rvec, rotation) < 0.05
     assert tvec.ravel() == pytest.approx(position, abs=1e-4)
 

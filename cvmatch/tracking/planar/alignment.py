@@ -1,4 +1,4 @@
-"""From a rough pose to a precise and checked one. A pose is a homography from the target's first image to a frame.
+"""From a rough pose to a precise one. A pose is a homography from the target's first image to a frame.
 
 The target is drawn as it would look at the rough pose, so both sides have lost the same detail to tilt and distance.
 The drawing is then moved over the frame, coarse to fine. It is never taken from the frame before, so nothing drifts.
@@ -11,10 +11,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cvmatch.finding.pictures import Levels, Picture, halvings
 from cvmatch.geometry.homographies import IDENTITY, invert, is_plausible, project, stretches, zoom
 from cvmatch.geometry.polygons import area, bounds, centre, clip
 from cvmatch.tracking.planar import cells
-from cvmatch.tracking.planar.frames import Frame, Levels, halvings
+from cvmatch.tracking.planar.frames import Frame
 
 FINEST_AREA = 36_000  # pixels of the target at the finest level compared, at most
 MIN_AREA = 400  # and at the coarsest, at least
@@ -35,6 +36,11 @@ class Appearance(NamedTuple):
     levels: Levels
     polygon: np.ndarray  # where the picture shows the target, clockwise
     to_target: np.ndarray  # the homography from the picture to the target's first image
+    mask: Levels | None = None  # 0 where the picture was transparent
+
+    @property
+    def picture(self) -> Picture:
+        return Picture(self.levels, self.polygon, self.mask)
 
 
 class Fit(NamedTuple):
@@ -69,6 +75,9 @@ class Drawing:
         size = math.ceil((right - left) / step), math.ceil((bottom - top) / step)
         drawn = cv2.warpPerspective(appearance.levels[source], warp, size, borderMode=cv2.BORDER_REPLICATE)
         self.levels = Levels(drawn, (left, top), first)
+        self._mask = appearance.mask and Levels(
+            cv2.warpPerspective(appearance.mask[source], warp, size), (left, top), first
+        )
 
     @classmethod
     def of(cls, appearance: Appearance, pose: np.ndarray, shape: tuple[int, ...]) -> "Drawing | None":
@@ -91,7 +100,7 @@ class Drawing:
             if (found := self._align_level(frame, moved, level, slack)) is None:
                 break
             moved, facts, error = found
-            agreement, needed, merit = _judge(facts)
+            agreement, needed, merit = _tally(facts)
             merits.append(merit)
             if agreement < (_BLURRED * best.agreement if best else needed / 3):
                 break
@@ -123,13 +132,19 @@ class Drawing:
         to_window = zoom(1, -_REACH, -_REACH) @ into @ invert(part.into(level))
         to_window[:2, 2] = (exact := to_window[:2, 2].copy()).round()  # whole pixels, which are not blurred
         window = cv2.warpAffine(part[level], to_window[:2], size, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
-        pixels, facts = cells.cut_cells(drawing, project(self.polygon, into), zoom(1, -2, -2), 1 << 16, 1 << 16)
+        pixels, facts = self._cut(level, project(self.polygon, into), zoom(1, -2, -2), 1 << 16, 1 << 16)
         scores = np.zeros((2 * _REACH, 2 * _REACH), np.float32)
         cells.score_shifts(pixels, facts, window, _gains(window), scores)
         ys, xs = np.nonzero((scores == cv2.dilate(scores, np.ones((3, 3), np.uint8))) & (scores > 0.5 * scores.max()))
         order = np.argsort(-scores[ys, xs], kind="stable")[:count]
         offsets = np.column_stack([xs[order], ys[order]]) - _REACH + exact - to_window[:2, 2]
         return [zoom(1, -x, -y) for x, y in (offsets * (1 << level)).tolist()]
+
+    def _cut(
+        self, level: int, polygon: np.ndarray, warp: np.ndarray, width: int, height: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        mask = self._mask[level] if self._mask else cells.NO_MASK
+        return cells.cut_cells(self.levels[level], mask, polygon, warp, width, height)
 
     def _align_level(
         self, frame: Frame, moved: np.ndarray, level: int, slack: float
@@ -144,14 +159,14 @@ class Drawing:
         warp, polygon = seen @ moved @ invert(into), project(self.polygon, into)
         if min(image.shape) < cells.SIDE:
             return None
-        pixels, facts = cells.cut_cells(self.levels[level], polygon, warp, image.shape[1], image.shape[0])
+        pixels, facts = self._cut(level, polygon, warp, image.shape[1], image.shape[0])
         if not len(facts):
             return None
         error = cells.fit_warp(pixels, facts, image, warp, polygon, slack)
         return invert(seen) @ warp @ into, facts, error * (1 << level)
 
 
-def _judge(facts: np.ndarray) -> tuple[float, float, float]:
+def _tally(facts: np.ndarray) -> tuple[float, float, float]:
     """The share of the detail that agrees, the share that chance does not reach with so many cells, and the merit."""
     votes, scores = facts[:, cells.VOTE], facts[:, cells.SCORE]
     count = float(votes.sum()) + 1e-9

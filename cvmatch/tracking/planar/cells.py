@@ -24,6 +24,7 @@ _WEIGHT, _PATTERN, _ALONG_X, _ALONG_Y = range(_LAYERS)
 # A cell's facts: its corner, the middle of its detail, the products of the two changes, and how it last compared.
 _FACTS = 11
 _LEFT, _TOP, _X, _Y, _XX, _XY, _YY, COVER, CONTRAST, VOTE, SCORE = range(_FACTS)
+NO_MASK = np.empty((0, 0), np.uint8)
 
 _MIN_COVER = 0.4  # of a cell, inside both the target and the frame
 _NOISE = 0.5  # grey levels added to every deviation, so that flat cells correlate with nothing
@@ -41,9 +42,12 @@ _UNKNOWN = 1e-4  # 1 / variance of a term that nothing has measured
 
 @kernel
 def cut_cells(
-    drawing: np.ndarray, polygon: np.ndarray, warp: np.ndarray, width: int, height: int
+    drawing: np.ndarray, mask: np.ndarray, polygon: np.ndarray, warp: np.ndarray, width: int, height: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pixels and facts of the cells of a uint8 drawing that lie in `polygon` and that `warp` puts in a frame."""
+    """The pixels and facts of the cells of a uint8 drawing that lie in `polygon` and that `warp` puts in a frame.
+
+    Unless `mask` is empty, only the pixels count where it is about 255.
+    """
     rows, columns = (drawing.shape[0] - 2) // SIDE, (drawing.shape[1] - 2) // SIDE
     pixels, facts = np.empty((rows * columns, _LAYERS * _AREA), np.float32), np.empty((rows * columns, _FACTS))
     count = 0
@@ -51,6 +55,8 @@ def cut_cells(
         for left in range((drawing.shape[1] - columns * SIDE) // 2, drawing.shape[1] - SIDE, SIDE):
             facts[count, _LEFT], facts[count, _TOP] = left, top
             facts[count, COVER] = _weigh(polygon, warp, width, height, left, top, pixels, count) / _AREA
+            if mask.size:
+                facts[count, COVER] = _apply_mask(mask, left, top, pixels, count) / _AREA
             if facts[count, COVER] >= _MIN_COVER:
                 _linearise(drawing, left, top, pixels, facts, count)
                 count += 1
@@ -98,6 +104,16 @@ def _weigh(
     weights = simd.minimum(simd.maximum(depth - 0.5, 0), 1)
     simd.store(pixels, (cell * _LAYERS + _WEIGHT) * _AREA, weights)
     return simd.total(weights)
+
+
+@routine
+def _apply_mask(mask: np.ndarray, left: int, top: int, pixels: np.ndarray, cell: int) -> float:
+    """Returns the sum of the weights that are left."""
+    for row in range(SIDE):
+        at = (cell * _LAYERS + _WEIGHT) * _AREA + row * SIDE
+        inside = simd.maximum((_read(mask, (top + row) * mask.shape[1] + left) - 191) / 64, 0)
+        simd.store(pixels, at, simd.load(pixels, at, SIDE) * inside)
+    return simd.total(_layer(pixels, cell, _WEIGHT))
 
 
 @routine

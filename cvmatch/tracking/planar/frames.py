@@ -1,49 +1,30 @@
-"""Images at halving sizes, made only where and when they are needed. Level n has one pixel for 2**n."""
+"""One frame of a video, in grey and at halving sizes, made only where and when they are needed."""
 
-import math
+from functools import cached_property
 from typing import Any
 
 import cv2
-import numpy as np
 
+from cvmatch.core.arrays import on_host
 from cvmatch.core.errors import error
 from cvmatch.core.images import as_bytes, as_image
-from cvmatch.geometry.homographies import zoom
+from cvmatch.core.types import Image
+from cvmatch.finding.pictures import Levels, Picture
+from cvmatch.geometry.polygons import outline
+from cvmatch.patches.pyramid import Pyramid
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
-
-
-def halvings(pixels: float, limit: float) -> int:
-    """The first level at which an area is within a limit."""
-    return max(math.ceil(math.log(max(pixels, 1) / limit, 4)), 0)
-
-
-class Levels:
-    """A grey image whose top left pixel lies at `corner` of a larger one, and is at level `first` of it."""
-
-    def __init__(self, grey: np.ndarray, corner: tuple[int, int] = (0, 0), first: int = 0) -> None:
-        self.corner, self._first, self._images = corner, first, {first: grey}
-
-    def __getitem__(self, level: int) -> np.ndarray:
-        if level not in self._images:
-            assert level > self._first
-            self._images[level] = cv2.pyrDown(self[level - 1])
-        return self._images[level]
-
-    def into(self, level: int) -> np.ndarray:
-        """The homography from the larger image to a level."""
-        return zoom(0.5**level, *self.corner)
 
 
 class Frame:
     """One image of a video. Every target that looks at it shares the work done on it."""
 
-    def __init__(self, image: Any, name: str = "image") -> None:
-        self.image = as_bytes(as_image(image, name))
+    def __init__(self, image: Image, name: str = "image") -> None:
+        self.image = as_bytes(as_image(image.grey if isinstance(image, Pyramid) else on_host(image), name, holes=True))
         if self.image.size == 0:
             raise error(f"{name} is empty")
         self.shape = self.image.shape[:2]
-        self.detections: dict[int, Any] = {}  # by level
+        self.detections: dict[tuple[int, int], Any] = {}  # by level and tile
         self._parts: list[tuple[Box, Levels]] = []
 
     def part(self, box: Box, spare: int = 0) -> Levels:
@@ -58,8 +39,9 @@ class Frame:
         self._parts.append((held, levels))
         return levels
 
-    def whole(self) -> Levels:
-        return self.part((0, 0, self.shape[1], self.shape[0]))
+    @cached_property
+    def whole(self) -> Picture:
+        return Picture(self.part((0, 0, self.shape[1], self.shape[0])), outline(self.shape))
 
     def _within(self, box: Box, spare: int) -> Box:
         height, width = self.shape

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from cvmatch.geometry.camera import Camera
-from cvmatch.geometry.polygons import rectangle
 
 _CLEARLY_WORSE = 1.25  # ratio of reprojection errors
 _LEAST_NOISE = 0.05  # pixels
@@ -14,17 +13,17 @@ _SAME = 1e-6  # in likeness: from near, both starts end at one pose
 
 
 def solve_pose(
-    quad: np.ndarray, size: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
+    quad: np.ndarray, corners: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rotation and translation vectors of a rectangle of `size` that is seen as `quad`.
+    """The rotation and translation vectors of a plane whose four `corners` are seen as `quad`.
 
     A small or distant plane looks the same tilted one way or the other. The tilt nearer to the rotation vector `before`
     is kept until the other fits better by more than `noise`, in pixels, can explain.
     """
     if camera.model == "fisheye":
-        return _through_fisheye(quad, size, camera, noise, before)
-    unit = float(size.max())  # the solver's tolerances are absolute
-    points = np.c_[rectangle(0, 0, *size / unit), np.zeros(4)]
+        return _through_fisheye(quad, corners, camera, noise, before)
+    unit = float(np.ptp(corners, axis=0).max())  # the solver's tolerances are absolute
+    points = np.c_[corners / unit, np.zeros(4)]
     lens = camera.matrix, camera.distortion
 
     def refined(rvec: np.ndarray, tvec: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -41,7 +40,7 @@ def solve_pose(
 
 
 def _through_fisheye(
-    quad: np.ndarray, size: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
+    quad: np.ndarray, corners: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solved in a pinhole camera that is turned to face the target, which may lie over 90 degrees from the axis."""
     rays, pinhole = camera.unprojectPoints(quad), Camera(camera.matrix)
@@ -49,7 +48,7 @@ def _through_fisheye(
     axis = np.cross(ahead, (0, 0, 1))
     turn = cv2.Rodrigues(axis * math.atan2(np.linalg.norm(axis), ahead[2]) / (np.linalg.norm(axis) or 1))[0]
     before = None if before is None else cv2.Rodrigues(turn @ cv2.Rodrigues(before)[0])[0]
-    rvec, tvec = solve_pose(pinhole.projectPoints(rays @ turn.T), size, pinhole, noise, before)
+    rvec, tvec = solve_pose(pinhole.projectPoints(rays @ turn.T), corners, pinhole, noise, before)
     return cv2.Rodrigues(turn.T @ cv2.Rodrigues(rvec)[0])[0], turn.T @ tvec
 
 

@@ -1,81 +1,103 @@
-"""Rough poses of a lost target, anywhere in a frame."""
+"""A lost target, anywhere in a frame."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from cvmatch.geometry.homographies import IDENTITY, invert, project, zoom
-from cvmatch.geometry.polygons import centre, rectangle
+from cvmatch.descriptors.cnn import CNN
+from cvmatch.matching.brute_force import BFMatcher
+from cvmatch.patches.detection import Detector
+from cvmatch.finding.consensus import Proposal, propose
+from cvmatch.finding.judge import Verdict, choose, is_new
+from cvmatch.finding.keypoints import Described, from_poses, match, placed
+from cvmatch.finding.looks import Look, at_level, tiles
+from cvmatch.finding.pictures import halvings
+from cvmatch.geometry.homographies import IDENTITY, invert, project
+from cvmatch.geometry.polygons import centre, coincide, contains
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.patches.keypoints import Detection
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.tracking.planar.alignment import Fit, best_of
-from cvmatch.tracking.planar.frames import Frame, halvings
+from cvmatch.tracking.planar.frames import Frame
 from cvmatch.tracking.planar.spots import match_spots
 from cvmatch.tracking.planar.target import Target, keypoints_to_target
+from cvmatch.tracking.planar.verdicts import fit_of, rule, sparse_fit
 
-_KEYPOINTS = 700  # of a frame
-_SEARCHED_AREA = 700_000  # pixels
-_GUESSES = 3
-CONVINCING = 0.9  # merit that ends a search
-_PROGRESS = 0.02  # in merit
+TURNS = 4  # frames in which the tiles of a large frame are all searched once
 LOOK_ALIKE = 0.06  # between the merits of poses that cannot be told apart
-_ROUNDS = 5
-_TOLERANCE = 3.0  # pixels
-_CORNERS = np.c_[rectangle(-4, -4, 4, 4), np.ones(4)]  # around a keypoint, where its match's homography holds
+_KEYPOINTS = 700  # of a frame, and of each tile
+_SEARCHED_AREA = 700_000  # pixels
+_GUESSES, _LEAST = 3, 6  # proposals from one set of matches, and learned features that must agree on one
 
 
-class Described(NamedTuple):
-    pyramid: Pyramid
-    keypoints: Detection
-    rows: np.ndarray
+class Sought(NamedTuple):
+    """Where to search."""
+
+    turn: int | None  # which share of the tiles; None for all of them
+    taken: Sequence[np.ndarray] = ()  # outlines of the places that other targets have
 
 
-def detect(frame: Frame, level: int) -> Described:
-    """The keypoints of a level of a frame, found once however many targets ask."""
-    if level not in frame.detections:
-        features, pyramid = OneWayDescriptor(_KEYPOINTS), Pyramid.of(frame.whole()[level])
-        found = features.detectArrays(pyramid)
-        frame.detections[level] = Described(pyramid, found, features.computeFrames(pyramid, found.frames))
-    return frame.detections[level]
+class Searched:
+    """A level of a frame, or a tile of one, with its keypoints. Each kind of descriptor is made when first needed."""
+
+    def __init__(self, look: Look) -> None:
+        self.pyramid, self.to_frame = Pyramid.of(look.image), look.to_picture
+        self.keypoints = Detector(_KEYPOINTS).detectArrays(self.pyramid)
+
+    @cached_property
+    def patches(self) -> np.ndarray:
+        return OneWayDescriptor().computeFrames(self.pyramid, self.keypoints.frames)
+
+    @cached_property
+    def learned(self) -> Described:
+        return Described(*placed(self.keypoints.table, self.to_frame), CNN().computeFrames(self.pyramid, self.keypoints.frames))
+
+    def outside(self, places: Sequence[np.ndarray]) -> np.ndarray | slice:
+        points = project(self.keypoints.points, self.to_frame)
+        return ~np.any([contains(place, points) for place in places], axis=0) if places else np.s_[:]
 
 
-def search(target: Target, frame: Frame, last: Fit | None, closely: bool = False) -> Fit | None:
+def search(target: Target, frame: Frame, last: Fit | None, where: Sought) -> Fit | None:
     """The target wherever it is. Of poses that look alike, the one turned most like `last` is taken."""
-    fit, level = None, max(halvings(frame.shape[0] * frame.shape[1], _SEARCHED_AREA) - closely, 0)
-    for pose in chain(_spot_poses(target, frame, level), _matched_poses(target, frame, level)):
-        fit = best_of(fit, _settle(target, frame, pose))
-        if fit and fit.merit >= CONVINCING:
-            break
-    if fit is None:
-        return None
-    # On a grid, such as a chessboard, matches can all agree on a pose that is a quarter turn off.
-    if drawing := target.draw(fit.pose @ _quarter_turn(target), frame.shape):
-        rivals = [_settle(target, frame, shift @ drawing.pose) for shift in drawing.shifts(frame, 2)]
-        fit = best_of(fit, *rivals) or fit
-    return _choose_turn(target, frame, fit, IDENTITY if last is None else last.pose)
+    verdicts: list[Verdict] = []
+    for proposals in _stages(target, frame, where):
+        sparse = None
+        for pose, support, _ in proposals:
+            if is_new(target.quad, pose, verdicts):
+                verdict = rule(target, frame, pose, support)
+                if any(coincide(project(target.quad, verdict.homography), place) for place in where.taken):
+                    continue
+                verdicts.append(verdict)
+                if verdict.convincing:
+                    break
+                sparse = best_of(sparse, sparse_fit(target, frame, verdict))
+        best = choose(target.quad, verdicts)
+        if fit := (fit_of(target, frame, best) if best and best.fault is None else sparse):
+            return _choose_turn(target, frame, fit, IDENTITY if last is None else last.pose)
+    return None
 
 
-def _quarter_turn(target: Target) -> np.ndarray:
-    """Of the target about its middle, taking its region for a rectangle."""
-    x, y = target.size[0] / 2, target.size[1] / 2
-    flatten = cv2.getPerspectiveTransform(target.quad.astype(np.float32), rectangle(-x, -y, x, y).astype(np.float32))
-    return invert(flatten) @ np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]) @ flatten
+def _stages(target: Target, frame: Frame, where: Sought) -> Iterator[Iterator[Proposal]]:
+    """The whole frame at a size that is quick to search. Then, in turns, learned features and tiles of larger sizes."""
+    first = halvings(frame.shape[0] * frame.shape[1], _SEARCHED_AREA)
+    whole = _searched(frame, (first, 0), at_level(frame.whole, first))
+    yield _by_patches(target, whole, where.taken)
+    if where.turn is None or where.turn % TURNS == 0:
+        yield _by_features(target, whole, where.taken)
+    finer = (((level, n), look) for level in reversed(range(first)) for n, look in enumerate(tiles(frame.whole, level)))
+    for count, (key, look) in enumerate(finer, 1):
+        if where.turn is None or (count - where.turn) % TURNS == 0:
+            yield _by_patches(target, _searched(frame, key, look), where.taken)
 
 
-def _settle(target: Target, frame: Frame, pose: np.ndarray) -> Fit | None:
-    """Align a rough pose, and keep going while that helps: a repeated pattern also fits one period off."""
-    fit = target.align(frame, pose)
-    for _ in range(_ROUNDS):
-        if fit is None or (drawing := target.draw(fit.pose, frame.shape)) is None:
-            break
-        before, fit = fit, best_of(*(drawing.align(frame, shift) for shift in [IDENTITY, *drawing.shifts(frame, 3)]))
-        if fit is None or fit.merit < before.merit + _PROGRESS:
-            break
-    return fit
+def _searched(frame: Frame, key: tuple[int, int], look: Look) -> Searched:
+    """Once, however many targets ask."""
+    if key not in frame.detections:
+        frame.detections[key] = Searched(look)
+    return frame.detections[key]
 
 
 def _choose_turn(target: Target, frame: Frame, fit: Fit, before: np.ndarray) -> Fit:
@@ -83,7 +105,10 @@ def _choose_turn(target: Target, frame: Frame, fit: Fit, before: np.ndarray) -> 
     quad, fits = target.quad.astype(np.float32), [fit]
     for turn in (1, 2, 3):
         pose = fit.pose @ cv2.getPerspectiveTransform(quad, np.roll(quad, turn, axis=0))
-        fits += filter(None, [target.align(frame, pose)])
+        turned = target.align(frame, pose)
+        alike = turned and turned.merit >= fit.merit - LOOK_ALIKE
+        if turned and alike and (len(target.spots) or rule(target, frame, turned.pose).fault is None):
+            fits.append(turned)
     merit = max(fit.merit for fit in fits)
     wanted = project(target.quad, before)
     return max(
@@ -92,40 +117,19 @@ def _choose_turn(target: Target, frame: Frame, fit: Fit, before: np.ndarray) -> 
     )
 
 
-def _spot_poses(target: Target, frame: Frame, level: int) -> Iterator[np.ndarray]:
-    for own, seen in match_spots(target.spots, detect(frame, level).keypoints.table):
-        if (pose := cv2.findHomography(own, seen)[0]) is not None:
-            yield zoom(1 << level) @ pose @ invert(keypoints_to_target(target.views[0]))
+def _by_patches(target: Target, seen: Searched, taken: Sequence[np.ndarray]) -> Iterator[Proposal]:
+    """By the layout of a few spots, and then by the one-way matcher, of whose matches even one makes a proposal."""
+    free, to_target = seen.outside(taken), [keypoints_to_target(view) for view in target.views]
+    keypoints = Detection(seen.keypoints.table[free], seen.keypoints.frames[free])
+    for own, spots in match_spots(target.spots, keypoints.table):
+        if (pose := cv2.findHomography(own, spots)[0]) is not None:
+            yield Proposal(seen.to_frame @ pose @ invert(to_target[0]))
+    if found := target.matcher.matchWithPose(seen.pyramid, keypoints, seen.patches[free]):
+        yield from propose(from_poses(found, target.tables, to_target, seen.to_frame), 1, _GUESSES)
 
 
-def _matched_poses(target: Target, frame: Frame, level: int) -> Iterator[np.ndarray]:
-    """The poses that most one-way matches agree on. Each match has a homography, so even one makes a guess."""
-    matches = target.matcher.matchWithPose(*detect(frame, level))
-    if not matches:
-        return
-    images = np.array([match.imgIdx for match in matches])
-    centres = np.array([target.tables[match.imgIdx][match.trainIdx, :2] for match in matches])
-    points = _CORNERS + np.pad(centres, ((0, 0), (0, 1)))[:, None]
-    to_target = np.array([keypoints_to_target(some) for some in target.views])
-    own, seen = (
-        (mapped[..., :2] / mapped[..., 2:])
-        for mapped in (
-            points @ to_target[images].swapaxes(-1, -2),
-            points @ np.array([match.homography for match in matches]).swapaxes(-1, -2),
-        )
-    )
-    for _ in range(_GUESSES):
-        # Matches that span little of the target say nothing about perspective.
-        affine, near = cv2.estimateAffine2D(own.reshape(-1, 2), seen.reshape(-1, 2), None, cv2.RANSAC, _TOLERANCE, 200)
-        if affine is None:
-            return
-        pose, inliers = np.vstack([affine, [0, 0, 1]]), near
-        if len(own) >= 6:
-            full, kept = cv2.findHomography(own.reshape(-1, 2), seen.reshape(-1, 2), cv2.RANSAC, _TOLERANCE, None, 200)
-            if full is not None and kept.sum() >= max(near.sum(), 24):
-                pose, inliers = full, kept
-        yield zoom(1 << level) @ pose
-        rest = ~inliers.reshape(-1, 4).any(axis=1)
-        if not rest.any():
-            return
-        own, seen = own[rest], seen[rest]
+def _by_features(target: Target, seen: Searched, taken: Sequence[np.ndarray]) -> Iterator[Proposal]:
+    if target.described and len(seen.keypoints):
+        free = seen.outside(taken)
+        matches = match(BFMatcher(), target.described, Described(*(column[free] for column in seen.learned)))
+        yield from propose(matches, _LEAST, _GUESSES)

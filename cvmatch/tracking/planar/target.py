@@ -1,6 +1,7 @@
 """What is known of a target: a few pictures, and their keypoints. A Target never changes; learning makes another."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -8,20 +9,25 @@ import numpy as np
 
 from cvmatch.core.checks import as_array, as_finite
 from cvmatch.core.errors import error
-from cvmatch.geometry.homographies import invert, is_plausible, project, stretches, zoom
+from cvmatch.descriptors.cnn import CNN
+from cvmatch.finding.keypoints import Described, describe
+from cvmatch.finding.looks import at_level, fitted
+from cvmatch.finding.pictures import Levels, halvings
+from cvmatch.geometry.homographies import IDENTITY, invert, is_plausible, project, stretches, zoom
 from cvmatch.geometry.polygons import area, bounds, centre, clip, rectangle
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher
 from cvmatch.patches.detection import Detector
 from cvmatch.patches.keypoints import to_table
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.tracking.planar.alignment import FINEST_AREA, MIN_AREA, Appearance, Drawing, Fit
-from cvmatch.tracking.planar.frames import Frame, Levels, halvings
+from cvmatch.tracking.planar.frames import Frame
 from cvmatch.tracking.planar.spots import choose_spots
 
 MAX_VIEWS = 5
 MAX_PICTURE_AREA = 1 << 20  # pixels; a larger picture of the target is halved
 _KEYPOINT_AREA = 1 << 18  # and it is halved to this for its keypoints, since a frame seldom shows more
 _KEYPOINTS, _LATER_KEYPOINTS = 200, 120  # of the first view, and of each other one
+_DESCRIBED_AREA, _PIXELS_EACH = 120_000, 400  # pixels for learned features, and for each keypoint
 _MARGIN = 8  # pixels kept around the target
 _MIN_WIDTH = 12
 _NOISE = 6  # grey levels, each way
@@ -42,8 +48,15 @@ class Target:
         self.tables = [to_table(keypoints) for keypoints in self.matcher.getTrainKeypoints()]
         self.spots = choose_spots(self.tables[0])
 
+    @cached_property
+    def described(self) -> Described | None:
+        """Learned features of the first view, for when the one-way matcher finds nothing."""
+        first = self.views[0]
+        look = fitted(first.picture, _DESCRIBED_AREA)
+        return describe(CNN, [look._replace(to_picture=first.to_target @ look.to_picture)], _PIXELS_EACH)
+
     @classmethod
-    def select(cls, frame: Frame, roi: Any, name: str = "roi") -> "Target":
+    def select(cls, frame: Frame, roi: Any, name: str = "roi", mask: Levels | None = None) -> "Target":
         """The target that a region of an image shows, or an error that says why it cannot be tracked."""
         quad = as_quad(roi, name)
         clockwise = quad if cv2.contourArea(quad.astype(np.float32), oriented=True) > 0 else quad[::-1].copy()
@@ -51,17 +64,18 @@ class Target:
         if 2 * area(visible) < area(quad):
             where = "more than half" if area(visible) else "wholly"
             raise error(f"roi lies {where} outside the image, which is {frame.shape[1]} x {frame.shape[0]}")
-        view = _cut(frame, visible, np.eye(3))
+        view = _cut(frame, visible, np.eye(3), mask and (mask, IDENTITY))
         if not _is_trackable(view):
             raise error(f"{name} has nothing to track: it needs contrast, with corners or spots in several places")
         return cls(quad, [view])
 
-    def draw(self, pose: np.ndarray, shape: tuple[int, ...]) -> Drawing | None:
+    def view_at(self, pose: np.ndarray, shape: tuple[int, ...]) -> Appearance:
         """The first view, unless the camera is so close that a later one shows much more."""
-        if not is_plausible(pose, self.quad):
-            return None
         detail = [_detail(view, pose, shape) for view in self.views] if len(self.views) > 1 else [1.0]
-        return Drawing.of(self.views[0 if 3 * detail[0] >= max(detail) else detail.index(max(detail))], pose, shape)
+        return self.views[0 if 3 * detail[0] >= max(detail) else detail.index(max(detail))]
+
+    def draw(self, pose: np.ndarray, shape: tuple[int, ...]) -> Drawing | None:
+        return Drawing.of(self.view_at(pose, shape), pose, shape) if is_plausible(pose, self.quad) else None
 
     def align(self, frame: Frame, pose: np.ndarray) -> Fit | None:
         drawing = self.draw(pose, frame.shape)
@@ -84,7 +98,7 @@ class Target:
         fit = drawing.align(frame) if drawing else None
         if fit is None or fit.merit < _TRUSTED:
             return self
-        view = _cut(frame, visible, invert(fit.pose))
+        view = _cut(frame, visible, invert(fit.pose), first.mask and (first.mask, fit.pose @ first.to_target))
         if len(self.views) < MAX_VIEWS:
             return Target(self.quad, [*self.views, view], self.matcher.clone())
         return Target(self.quad, [first, *self.views[2:], view])
@@ -123,13 +137,19 @@ def _keypoint_level(view: Appearance) -> int:
     return halvings(area(view.polygon), _KEYPOINT_AREA)
 
 
-def _cut(frame: Frame, polygon: np.ndarray, to_target: np.ndarray) -> Appearance:
+def _cut(
+    frame: Frame, polygon: np.ndarray, to_target: np.ndarray, mask: tuple[Levels, np.ndarray] | None
+) -> Appearance:
+    """`mask` comes with the homography from it to the frame."""
     level = halvings(area(polygon), MAX_PICTURE_AREA)
     part = frame.part(bounds(polygon, _MARGIN << level))
     left, top, right, bottom = (max(side, 0) for side in bounds(project(polygon, part.into(level)), _MARGIN))
     to_picture = zoom(1, left, top) @ part.into(level)
     picture = part[level][top:bottom, left:right].copy()
-    return Appearance(Levels(picture), project(polygon, to_picture), to_target @ invert(to_picture))
+    opaque = (
+        None if mask is None else Levels(cv2.warpPerspective(mask[0][0], to_picture @ mask[1], picture.shape[::-1]))
+    )
+    return Appearance(Levels(picture), project(polygon, to_picture), to_target @ invert(to_picture), opaque)
 
 
 def _is_trackable(view: Appearance) -> bool:
@@ -141,10 +161,8 @@ def _is_trackable(view: Appearance) -> bool:
 
 
 def _learn_keypoints(matcher: OneWayDescriptorMatcher, view: Appearance, count: int) -> None:
-    level = _keypoint_level(view)
-    image = Pyramid.of(view.levels[level])
-    mask = np.zeros(image.grey.shape, np.uint8)
-    cv2.fillConvexPoly(mask, np.rint(project(view.polygon, view.levels.into(level))).astype(np.int32), (1,))
+    grey, mask, _ = at_level(view.picture, _keypoint_level(view))
+    image = Pyramid.of(grey)
     matcher.addImages([image], [Detector(count, spread=True).detect(image, mask)])
 
 

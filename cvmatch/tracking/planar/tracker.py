@@ -1,168 +1,202 @@
 """cv2.Tracker's interface, for a flat target."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
 from cvmatch.core.algorithm import Algorithm
-from cvmatch.core.checks import as_finite
+from cvmatch.core.checks import as_array, as_finite
 from cvmatch.core.errors import error, opencv_failing_as
 from cvmatch.core.files import StrPath
 from cvmatch.core.settings import Settings
+from cvmatch.core.types import Image
+from cvmatch.finding.inputs import ImageOrFile, as_target
 from cvmatch.geometry.camera import Camera
-from cvmatch.geometry.homographies import IDENTITY, invert, project, zoom
-from cvmatch.geometry.polygons import outline
-from cvmatch.io.images import read_image
+from cvmatch.geometry.polygons import outline, rectangle
+from cvmatch.io.drawing import GREEN, draw_paths
 from cvmatch.tracking.planar import archive
-from cvmatch.tracking.planar.alignment import Fit
-from cvmatch.tracking.planar.following import follow
 from cvmatch.tracking.planar.frames import Frame
+from cvmatch.tracking.planar.overlay import draw_cube
+from cvmatch.tracking.planar.places import update_all
+from cvmatch.tracking.planar.plane import Plane
 from cvmatch.tracking.planar.pose import solve_pose
-from cvmatch.tracking.planar.search import CONVINCING, LOOK_ALIKE, search
+from cvmatch.tracking.planar.pursuit import Pursuit
 from cvmatch.tracking.planar.target import Target
 
-Result = tuple[bool, tuple[int, int, int, int]]
-_DOUBTFUL = 0.6  # merit, below which the tracker may be holding on to a look-alike
-_SUDDEN = 0.85  # of the merit of the frame before; a fall to below it raises the same doubt
-_FIRST_CHECK, _CHECK_EVERY = 8, 64  # doubtful frames before a search makes sure, and between later ones
-_LEARNING_PAUSE = 5  # frames between looks at whether a view is worth learning
+Result: TypeAlias = tuple[bool, tuple[int, int, int, int]]
+Pose: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64]]
 _NO_POSE = "no pose fits this cameraMatrix, distCoeffs and size"
 
 
 class PlanarTracker(Algorithm):
-    """Follows a flat target through tilt, blur and cover, and finds it again when it is lost."""
+    """Follows a flat target through tilt, blur, glare and cover, and finds it again when it is lost.
 
-    _rotation: np.ndarray | None  # what getPose last answered
+    It has cv2.Tracker's `init` and `update`, and nothing to set. Use each tracker from one thread at a time.
+
+    Example:
+        >>> tracker = cvmatch.PlanarTracker.create()
+        >>> tracker.setTarget("data/box.png")
+        >>> ok, box = tracker.update(cv2.imread("data/box_in_scene.png"))
+        >>> ok, tracker.getQuad().shape
+        (True, (4, 2))
+    """
 
     def __init__(self) -> None:
-        self._start(None, None)
+        self._pursuit: Pursuit | None = None
 
     @classmethod
-    def load(cls, path: StrPath) -> Self:
+    def load(cls, filename: StrPath) -> Self:
         """A tracker for the target that `save` wrote. It is lost until `update` finds it."""
         tracker = cls()
-        tracker._start(archive.load(path), None)
+        tracker._pursuit = Pursuit(*archive.load(filename))
         return tracker
 
     @staticmethod
-    def updateAll(trackers: Iterable["PlanarTracker"], image: Any) -> tuple[Result, ...]:
-        """`update` of each tracker. Those that must search share one detection."""
+    def updateAll(trackers: Iterable["PlanarTracker"], image: Image) -> tuple[Result, ...]:
+        """Update several trackers with one frame, and return each one's `(ok, box)`.
+
+        A place that several targets fit goes to the one that fits it best, and two copies of a target go to two
+        trackers. Those that must search share the frame's keypoints.
+        """
         given = list(trackers) if isinstance(trackers, Iterable) else [None]
         if not all(isinstance(tracker, PlanarTracker) for tracker in given):
             raise error("trackers must be a sequence of PlanarTracker")
-        targets, frame = [tracker._learned() for tracker in given], Frame(image)
-        return tuple(tracker._update(target, frame) for tracker, target in zip(given, targets, strict=True))
+        update_all(list(dict.fromkeys(tracker._started() for tracker in given)), Frame(image))
+        return tuple(tracker._result() for tracker in given)
 
-    def init(self, image: Any, roi: Any) -> None:
-        """Learn the target that a frame shows in `roi`: (x, y, width, height), or four corners in order."""
+    def init(self, image: Image, roi: ArrayLike) -> None:
+        """Learn the target that a frame shows, and start to follow it.
+
+        Args:
+            image: the frame, grey or colour, of any depth.
+            roi: a box (x, y, width, height), or four corners (x, y) in order. If it has nothing to track, the error
+                says why, and the old target stays.
+        """
         frame = Frame(image)
-        self._start(Target.select(frame, roi), frame)
+        target = Target.select(frame, roi)
+        self._pursuit = Pursuit(target, Plane(target.quad, frame.shape[1], as_array(roi, "roi").ndim == 1), frame.shape)
 
-    def setTarget(self, picture: Any, roi: Any = None) -> None:
-        """Learn a picture of the target, an array or a file, or a region of it. It is lost until `update` finds it."""
-        named = isinstance(picture, str | PathLike)
-        frame = Frame(read_image(picture) if named else picture, "picture")
-        whole = outline(frame.shape), str(picture) if named else "picture"
-        self._start(Target.select(frame, *whole if roi is None else (roi, "roi")), None)
+    def setTarget(self, picture: ImageOrFile, roi: ArrayLike | None = None) -> None:
+        """Learn a picture of the target, as seen from the front. It is lost until `update` finds it.
 
-    def update(self, image: Any) -> Result:
-        """Whether the next frame shows the target, and its bounding box; (0, 0, 0, 0) if it does not."""
-        return self._update(self._learned(), Frame(image))
+        Args:
+            picture: an array or a file. Its transparent pixels are not part of the target.
+            roi: a region of it, as for `init`. By default, all of it.
+        """
+        known = as_target(picture, name="picture")
+        frame = Frame(known.levels[0], "picture")
+        whole = outline(frame.shape), str(picture) if isinstance(picture, str | PathLike) else "picture"
+        region, name = whole if roi is None else (roi, "roi")
+        self._pursuit = Pursuit(Target.select(frame, region, name, known.mask), None)
 
-    def getQuad(self) -> np.ndarray | None:
-        """The region's corners, 4 x 2 in the order given; None while the target is lost."""
-        return None if self._fit is None else project(self._learned().quad, self._fit.pose)
+    def update(self, image: Image) -> Result:
+        """Look for the target in the next frame, which may be of another size than the last.
 
-    def getHomography(self) -> np.ndarray | None:
-        """From the image that the target was learned in to the last frame; None while the target is lost."""
-        return None if self._fit is None else self._fit.pose / (self._fit.pose[2, 2] or 1)
+        Returns:
+            `(True, (x, y, width, height))` with its bounding box in whole pixels, or `(False, (0, 0, 0, 0))`.
+        """
+        update_all([self._started()], Frame(image))
+        return self._result()
+
+    def getQuad(self) -> NDArray[np.float64] | None:
+        """The region's corners in the last frame, 4 x 2 in the order given; None while the target is lost."""
+        return self._pursuit.quad(self._pursuit.fit) if self._pursuit and self._pursuit.fit else None
+
+    def getHomography(self) -> NDArray[np.float64] | None:
+        """3 x 3, from the image that the target was learned in to the last frame; None while the target is lost."""
+        fit = self._pursuit.fit if self._pursuit else None
+        return None if fit is None else fit.pose / (fit.pose[2, 2] or 1)
 
     def getPose(
-        self, cameraMatrix: Any, distCoeffs: Any = None, size: Any = None
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """(rvec, tvec) as from cv2.solvePnP; None while the target is lost.
+        self, cameraMatrix: ArrayLike | Camera, distCoeffs: ArrayLike | None = None, size: ArrayLike | None = None
+    ) -> Pose | None:
+        """Where the target lies before the camera, with x along its width and y along its height.
 
-        The corners are taken to be (0, 0, 0), (w, 0, 0), (w, h, 0) and (0, h, 0) for `size` = (w, h), by default
-        `getSize()`. A `Camera`, pinhole or fisheye, may stand for `cameraMatrix` and `distCoeffs`; it is scaled to the
-        last frame. There is no pose either while a corner lies outside a fisheye's circle of view.
+        Four corners with their `size` (w, h), and a picture, are the rectangle from (0, 0, 0) to (w, h, 0). Any other
+        region may have been tilted in the first frame. Its true shape is then worked out from the frames that follow,
+        and has that rectangle's middle and area.
+
+        Args:
+            cameraMatrix: 3 x 3. Or a `Camera`, pinhole or fisheye, which is scaled to the last frame.
+            distCoeffs: as cv2.calibrateCamera gives them; None for no distortion, and with a `Camera`.
+            size: the region's real width and height, which set the unit. By default, `getSize()`.
+
+        Returns:
+            `(rvec, tvec)`, each 3 x 1, as from cv2.solvePnP. None while the target is lost, or has a corner outside a
+            fisheye's circle of view.
         """
         if isinstance(cameraMatrix, Camera) and distCoeffs is not None:
             raise error("distCoeffs must be None with a Camera, which has its own; give the target's size as size=")
         camera = cameraMatrix if isinstance(cameraMatrix, Camera) else Camera(cameraMatrix, distCoeffs)
-        if size is not None and not ((size := as_finite(size, "size", (2,))) > 0).all():
-            raise error(f"size must be the target's width and height, both above 0, not {size.tolist()}")
-        if (quad := self.getQuad()) is None or self._fit is None:
+        given = None if size is None else _as_size(size)
+        if (pursuit := self._pursuit) is None or pursuit.fit is None or pursuit.shape is None:
             return None
-        camera = camera.resized(self._shape[1], self._shape[0]) if self._shape else camera
+        quad, camera = pursuit.quad(pursuit.fit), camera.resized(pursuit.shape[1], pursuit.shape[0])
         if camera.model == "fisheye" and np.isnan(camera.unprojectPoints(quad)).any():
             return None
-        size = np.array(self.getSize()) if size is None else size
+        extent, corners = np.array(self.getSize()) if given is None else given, None
         with opencv_failing_as(_NO_POSE), np.errstate(all="ignore"):
-            rvec, tvec = solve_pose(quad, size, camera, self._fit.error, self._rotation)
+            if pursuit.plane and (pursuit.plane.is_box or given is None):
+                with suppress(np.linalg.LinAlgError):
+                    corners = pursuit.plane.corners(camera, pursuit.shape[1], extent)
+            corners = rectangle(0, 0, *extent) if corners is None else corners
+            rvec, tvec = solve_pose(quad, corners, camera, pursuit.fit.error, pursuit.rotation)
         if not np.isfinite([rvec, tvec]).all():
             raise error(_NO_POSE)
-        self._rotation = rvec.copy()
+        pursuit.rotation = rvec.copy()
         return rvec, tvec
 
     def getSize(self) -> tuple[float, float]:
         """The width and height of the region as it was learned, in pixels."""
-        return self._learned().size
+        return self._started().target.size
 
     def getTrackingScore(self) -> float:
         """The share of the target's visible detail that looked as it should in the last frame; 0 while it is lost."""
-        return 0.0 if self._fit is None else self._fit.agreement
+        return self._pursuit.fit.agreement if self._pursuit and self._pursuit.fit else 0.0
+
+    def draw(self, image: NDArray[np.uint8], camera: Camera | None = None, size: ArrayLike | None = None) -> None:
+        """Draw the target's outline, and a cube that stands on it, in place. It draws nothing while the target is lost.
+
+        Args:
+            image: the last frame, in 8 bits, such as `cvmatch.io.toCanvas` gives.
+            camera: its calibration. By default, that of a usual webcam.
+            size: as for `getPose`.
+        """
+        if not (camera is None or isinstance(camera, Camera)):
+            raise error(f"camera must be a cvmatch.Camera, not {type(camera).__name__}")
+        quad = self.getQuad()
+        draw_paths(image, [] if quad is None else [quad], GREEN, closed=True)
+        height, width = image.shape[:2]
+        camera = camera.resized(width, height) if camera else Camera.guess(width, height)
+        if pose := self.getPose(camera, size=size):
+            draw_cube(image, camera, *pose, _as_size(self.getSize() if size is None else size))
 
     def save(self, filename: StrPath) -> None:
-        """Write the target, with the views learned since, for `load`."""
-        archive.save(filename, self._learned())
+        """Write the target, with what has been learned of it since, as an .npz file for `load`."""
+        archive.save(filename, self._started().target, self._started().plane)
 
     def clear(self) -> None:
-        self._start(None, None)
+        """Forget the target."""
+        self._pursuit = None
 
     def empty(self) -> bool:
-        return self._target is None
+        """Whether there is no target."""
+        return self._pursuit is None
 
-    def _start(self, target: Target | None, frame: Frame | None) -> None:
-        self._target = target
-        self._fit = self._last = Fit(IDENTITY, 1.0, 0.0, 1.0) if frame else None  # of this frame; of the last with one
-        self._shape = frame.shape if frame else None
-        self._motion = IDENTITY
-        self._rotation = None
-        self._frames = self._doubts = 0
-
-    def _learned(self) -> Target:
-        if self._target is None:
+    def _started(self) -> Pursuit:
+        if self._pursuit is None:
             raise error("the tracker has no target; call init or setTarget first")
-        return self._target
+        return self._pursuit
 
-    def _update(self, target: Target, frame: Frame) -> Result:
-        if self._last and self._shape and self._shape != frame.shape:
-            self._last = self._last._replace(pose=zoom(frame.shape[1] / self._shape[1]) @ self._last.pose)
-            self._motion = IDENTITY
-        last, held = self._last, self._fit is not None
-        fit = followed = last and follow(target, frame, last, self._motion)
-        if fit and not held and fit.merit < _DOUBTFUL:  # the place where it was last seen is weak evidence
-            fit = None
-        self._doubts = self._doubts + 1 if fit is None or fit.merit < _DOUBTFUL else 0
-        expected = _SUDDEN * last.merit if last and held else CONVINCING
-        if fit is None or fit.merit < expected or self._doubts % _CHECK_EVERY == _FIRST_CHECK:
-            # A large frame is searched at a reduced size, and now and then more closely, for a small target.
-            found = search(target, frame, last, closely=self._doubts % 4 == 3)
-            if fit is None or (found and found.merit > fit.merit + LOOK_ALIKE):
-                fit = found
-        if fit and last and held and fit is followed:
-            self._motion = fit.pose @ invert(last.pose)
-        else:
-            self._motion, self._rotation = IDENTITY, None
-        self._fit, self._last, self._shape, self._frames = fit, fit or last, frame.shape, self._frames + 1
-        if fit is None:
+    def _result(self) -> Result:
+        if (quad := self.getQuad()) is None:
             return False, (0, 0, 0, 0)
-        if self._frames % _LEARNING_PAUSE == 0:
-            self._target = target.learning(frame, fit.pose)
-        xs, ys = project(target.quad, fit.pose).T.tolist()
+        xs, ys = quad.T.tolist()
         left, top = round(min(xs)), round(min(ys))
         return True, (left, top, round(max(xs)) - left, round(max(ys)) - top)
 
@@ -171,3 +205,9 @@ class PlanarTracker(Algorithm):
 
     def _configure(self, settings: dict[str, Any]) -> None:
         type(self)(**settings)  # there are none to take, but unknown ones are refused
+
+
+def _as_size(size: ArrayLike) -> np.ndarray:
+    if not ((checked := as_finite(size, "size", (2,))) > 0).all():
+        raise error(f"size must be the target's width and height, both above 0, not {checked.tolist()}")
+    return checked

@@ -1,13 +1,15 @@
-"""Two images side by side, with few enough matches drawn that each can be judged."""
-
-from typing import Any
+"""A target and a scene side by side, with few enough matches drawn that each can be judged."""
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from cvmatch.core.images import as_bytes, as_image
-from cvmatch.finding.pair import PairResult, placed_outline
-from cvmatch.geometry.homographies import project
+from cvmatch.core.checks import as_utf8
+from cvmatch.core.errors import error
+from cvmatch.core.images import as_bytes, as_image, split_alpha
+from cvmatch.finding.inputs import ImageOrFile, pixels_of
+from cvmatch.finding.result import TargetResult
+from cvmatch.geometry.homographies import invert, project
 
 RIGHT, WRONG, OUTLINE = (60, 230, 60), (50, 50, 255), (0, 215, 255)  # BGR
 _PANEL = (800, 600)  # each image is scaled to fit this
@@ -17,29 +19,43 @@ _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * 20  # in the picture'
 _FRACTION_BITS = 4
 
 
-def draw_pair(
-    target: Any, scene: Any, result: PairResult, right: np.ndarray | None = None, caption: str = "", lines: bool = True
-) -> np.ndarray:
-    """Matches are green where `right` and red elsewhere, as a two-line `caption` says; by default inliers are right."""
-    if right is None:
-        right, caption = result.inliers, f"{result.summary()}\ngreen: agrees with the outline, red: does not"
-    target, scene = as_image(target, "target"), as_image(scene, "scene")
-    canvas, to_left, to_right = _side_by_side(target, scene)
-    sources, destinations = project(result.sources, to_left), project(result.destinations, to_right)
+def drawTarget(
+    target: ImageOrFile, scene: ImageOrFile, result: TargetResult, *, caption: str | None = None, lines: bool = True
+) -> NDArray[np.uint8]:
+    """A picture of what `findTarget` answered: both images, the outline, and the matches, green if they are inliers.
+
+    Args:
+        target: the array or file that was given to `findTarget`.
+        scene: likewise.
+        result: its answer.
+        caption: up to two lines to write below, in place of a summary of the result.
+        lines: whether to join a few of the matches with lines.
+
+    Returns:
+        An 8-bit BGR image, in which each of the two is scaled to fit 800 x 600.
+    """
+    if not isinstance(result, TargetResult):
+        raise error(f"result must be what findTarget returned, not {type(result).__name__}")
+    legend = "green: agrees with the outline, red: does not" if result.found else ""
+    caption = f"{result}\n{legend}" if caption is None else as_utf8(caption, "caption")
+    own, seen, right = pixels_of(target, "target"), pixels_of(scene, "scene"), result.inliers
+    own = split_alpha(own, "target")[0] if own.ndim == 3 and own.shape[2] == 4 else own
+    canvas, to_left, to_right = _side_by_side(as_image(own, "target", holes=True), as_image(seen, "scene", holes=True))
+    sources, destinations = project(result.targetPoints, to_left), project(result.scenePoints, to_right)
     colours = [RIGHT if good else WRONG for good in right]
-    if result.homography is not None and (corners := placed_outline(result.homography, target.shape)) is not None:
+    if result.outline is not None:
         left = int(to_right[0, 2] - to_right[0, 0] / 2 + 1)
-        _polyline(canvas[:, left:], project(corners, to_right) - (left, 0), OUTLINE, 3)
+        _polyline(canvas[:, left:], project(result.outline, to_right) - (left, 0), OUTLINE, 3)
     for point, colour in zip([*sources, *destinations], 2 * colours, strict=True):
         _polyline(canvas, np.array([point, point]), colour, 3)
     for match in _spread_out(sources, right):
-        if lines:
+        if lines and right[match]:
             _polyline(canvas, np.array([sources[match], destinations[match]]), colours[match], 1)
-        if result.poses is not None:
+        if result.localHomographies is not None:
             square = sources[match] + _SQUARE
             _polyline(canvas, square, colours[match], 2)
             _polyline(
-                canvas, project(square, to_right @ result.poses[match] @ np.linalg.inv(to_left)), colours[match], 2
+                canvas, project(square, to_right @ result.localHomographies[match] @ invert(to_left)), colours[match], 2
             )
     canvas = cv2.copyMakeBorder(canvas, 0, _CAPTION, 0, max(0, 1000 - canvas.shape[1]), cv2.BORDER_CONSTANT)
     for row, text in enumerate(caption.splitlines()):
@@ -48,8 +64,9 @@ def draw_pair(
     return canvas
 
 
-def _side_by_side(*images: np.ndarray) -> tuple[Any, ...]:
+def _side_by_side(*given: np.ndarray) -> tuple[np.ndarray, ...]:
     """The canvas, and the matrix from each image onto it."""
+    images = [image if image.size else np.zeros((1, 1), np.uint8) for image in given]
     scales = [min(_PANEL[0] / image.shape[1], _PANEL[1] / image.shape[0], 2) for image in images]
     height = max(max(round(len(image) * scale) for image, scale in zip(images, scales, strict=True)), 1)
     panels, placements, left = [], [], 0

@@ -1,0 +1,176 @@
+"""What the blocks of one grid say for a target's being there, and against it."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cvmatch.finding.blocks import MARGIN, REACH, Blocks
+from cvmatch.finding.grid import Grid
+from cvmatch.geometry.polygons import filled, hull
+
+_PERFECT, _MOST = 0.97, 1.0  # a correlation counts up to the first, and a block's evidence up to the second
+_SAMPLING = 0.08  # what a shift along a line can lose to the pixel grid, at a correlation of 1
+_IN_PLACE, _NEARLY = 1.5, 2.5  # pixels between a block's best shift and the homography
+_DISTINCT = 0.03  # evidence that makes a block worth naming as a match
+_ROUNDING = 0.075  # mean squared gradient that 8 bits leave on a blank surface
+_BOLD = 0.15  # of the detail of a typical block that agrees
+_BUSY = 0.2  # of the detail that the scene should have; a block with less is blank
+_SATURATED, _GLEAM, _STEP = 245, 15, 10  # grey levels
+_EVEN, _COMPARABLE = 0.6, 1.1  # log ratios of a block's detail to what it should have
+_BEYOND = 0.3  # the weight of a difference that lies past all that agrees, and may be a background or a cover
+_PIECE = 4  # blocks of a hand or a reflection, at least
+
+
+class Evidence(NamedTuple):
+    confirmed: np.ndarray  # for each block, whether it pins the target down where the homography says
+    blocks: int  # how many were compared
+    support: float = 0.0  # the summed margins of the confirmed blocks
+    chance: float = 0.0  # the most support that the target would have a few pixels away
+    spread: float = 0.0  # the share of the target's detail that lies among the confirmed blocks
+    fidelity: float = 0.0  # their likeness: near 1 for a reproduction, and lower for another season or sensor
+    evenness: float = 0.0  # the share of the bold blocks that are as bold in the scene, whatever they show
+    agreement: float = 0.0  # the share of the target's detail that looks as it should
+    conflict: float = 0.0  # of the bold detail that says anything, the share that is other detail just as bold
+    patches: float = 0.0  # the share that is something else over a whole area, with nothing right nearby
+    sharpness: float = 0.0  # the scene's detail over the target's
+
+
+def margins(blocks: Blocks) -> np.ndarray:
+    """By how much each block's best shift beats its rival, in Fisher's z."""
+    best, rival = (some.clip(0, _PERFECT) for some in (blocks.best, blocks.rival + _SAMPLING * blocks.rival**2))
+    return (np.arctanh(best) - np.arctanh(rival)).clip(0, _MOST) * blocks.cover
+
+
+def weigh(blocks: Blocks, residuals: np.ndarray, grid: Grid) -> Evidence:
+    """`residuals` holds, for each block, what the homography leaves of its best shift."""
+    seen, margin, misses = blocks.cover > 0, margins(blocks), np.hypot(residuals[..., 0], residuals[..., 1])
+    support = margin * (misses < _IN_PLACE)
+    confirmed = support > _DISTINCT
+    sharpness = float(blocks.scene_detail.sum() / (blocks.target_detail.sum() + 1e-9))
+    if confirmed.sum() < 3:
+        return Evidence(confirmed, int(seen.sum()), sharpness=sharpness)
+
+    # A bent page or a lens moves whole neighbourhoods a little, and that is no difference.
+    moved = (misses < _NEARLY) | _moves_with_a_neighbour(blocks, margin)
+    likeness = np.maximum(blocks.likeness, np.where(moved, blocks.shifted_likeness, -1))
+    votes = support[confirmed]
+    best = _median(likeness[confirmed], votes**2)
+    gain = _median((blocks.scene_detail / (blocks.target_detail + 1e-6))[confirmed], votes) + 1e-9
+    typical = _median(blocks.target_detail[confirmed], votes)
+    # Detail counts if the scene could show it, so it must stand above the noise of both images.
+    noise = min(max(_noise(blocks.target_detail[seen]), _noise(blocks.scene_detail[seen]) / gain), 0.02 * typical)
+    detailed, bold = seen & (blocks.target_detail > 4 * noise), blocks.target_detail > _BOLD * typical
+    alike = detailed & (likeness > max(2 * best - 1.2, 0.5))
+    # The better the rest is reproduced, the less a bold block may differ. A faint one has noise to excuse it.
+    unlike = detailed & ~alike & (likeness < np.maximum(0.3 * best, (2 * best - 1.25) * bold))
+    ratio = blocks.scene_detail / (gain * blocks.target_detail + 1e-9)
+    busy = (ratio > _BUSY) & (blocks.scene_detail > 3 * gain * noise)
+
+    # A hand comes in over the rim and is blank; glare is bright. Neither is a difference, and nor are their edges.
+    enclosed = _enclosed(alike)
+    blank = _in_one_piece(detailed & ~alike & ~busy & ~enclosed, bold)
+    framed = _within_the_rim(blank, grid) if blank.any() else blank
+    covered = (blank & ~framed) | _in_one_piece(_glare(blocks, alike, gain), seen)
+    differs = unlike & ~_grown(covered)
+    inside, alone = framed | ~_grown(~_within_hull(confirmed | alike)), ~_grown(confirmed | alike)
+
+    def amount(chosen: np.ndarray) -> float:
+        return float(blocks.cover[chosen].sum())
+
+    swapped = amount(differs & bold & inside & (np.abs(np.log(ratio + 1e-9)) < _COMPARABLE))
+    patches = amount(differs & alone & inside) + _BEYOND * amount(differs & busy & alone & ~inside)
+    detail = amount(detailed) + 1e-9
+    return Evidence(
+        confirmed,
+        blocks=int(seen.sum()),
+        support=float(support.sum()),
+        chance=_chance(residuals[seen], margin[seen]),
+        spread=amount(detailed & _within_hull(confirmed)) / detail,
+        fidelity=(best + _median(likeness[confirmed], np.ones(len(votes)))) / 2,
+        evenness=amount(bold & (np.abs(np.log(ratio + 1e-9)) < _EVEN)) / (amount(bold) + 1e-9),
+        agreement=amount(alike) / detail,
+        conflict=swapped / (swapped + amount(confirmed & alike) + 1e-9),
+        patches=patches / (patches + amount(alike | confirmed | (differs & inside & ~alone))),
+        sharpness=sharpness,
+    )
+
+
+def _chance(residuals: np.ndarray, margin: np.ndarray) -> float:
+    """Lines of text and rows of windows put many blocks' best shifts on one line, and so some of them anywhere on it."""
+    side = 2 * REACH + 1
+    x, y = (np.rint(residuals).clip(-REACH, REACH).astype(int) + REACH).T
+    votes = np.bincount(y * side + x, margin, side**2).reshape(side, side)
+    votes = cv2.boxFilter(votes, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
+    votes[REACH - 3 : REACH + 4, REACH - 3 : REACH + 4] = 0
+    return float(votes.max())
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    order = np.argsort(values)
+    sums = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(sums, sums[-1] / 2)]])
+
+
+def _noise(details: np.ndarray) -> float:
+    return max(float(np.sort(details)[len(details) // 10]), _ROUNDING)
+
+
+def _moves_with_a_neighbour(blocks: Blocks, margin: np.ndarray) -> np.ndarray:
+    shifts = np.full((len(margin) + 2, margin.shape[1] + 2), np.nan, complex)
+    shifts[1:-1, 1:-1] = np.where(margin > _DISTINCT, blocks.dx + 1j * blocks.dy, np.nan)
+    around = np.array([shifts[:-2, 1:-1], shifts[2:, 1:-1], shifts[1:-1, :-2], shifts[1:-1, 2:]])
+    return (np.abs(around - shifts[1:-1, 1:-1]) < _IN_PLACE).any(axis=0)
+
+
+def _glare(blocks: Blocks, alike: np.ndarray, gain: float) -> np.ndarray:
+    """Brighter than it should be, and than the target's white."""
+    if not alike.any():
+        return alike
+    white = np.sort(blocks.scene_peak[alike])[int(0.9 * alike.sum())]
+    added = blocks.scene_mean - np.sqrt(gain) * blocks.target_mean
+    usual = np.sort(added[alike])[alike.sum() // 2]
+    bright = (blocks.scene_peak > 1.15 * white) | ((blocks.scene_peak > _SATURATED) & (blocks.scene_mean > 0.8 * white))
+    return bright & (added > usual + _GLEAM) & ~alike
+
+
+def _in_one_piece(chosen: np.ndarray, telling: np.ndarray) -> np.ndarray:
+    """The chosen blocks that hang together with several telling ones."""
+    count, labels = cv2.connectedComponents(chosen.view(np.uint8))
+    return chosen & (np.bincount(labels[telling], minlength=count) >= _PIECE)[labels]
+
+
+def _within_the_rim(pieces: np.ndarray, grid: Grid) -> np.ndarray:
+    """Those that end where the target does. A cover would go on past the rim; these are part of the thing itself."""
+    side = (len(grid.scene) - 2 * MARGIN) // len(pieces)
+    sides = np.roll(grid.polygon, -1, axis=0) - grid.polygon
+    lengths = np.hypot(*sides.T) + 1e-9
+    counts = (lengths // 4).astype(int)
+    along = np.concatenate([np.arange(count) / count for count in counts])[:, None]
+    points = np.repeat(grid.polygon, counts, axis=0) + along * np.repeat(sides, counts, axis=0)
+    inward = np.repeat(sides[:, ::-1] * (-1, 1) / lengths[:, None], counts, axis=0)
+
+    def at(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+        x, y = places.astype(int).clip(0, np.subtract(image.shape[::-1], 1)).T
+        return image[y, x].astype(int)
+
+    steps = np.abs(at(grid.scene, points + 4 * inward) - at(grid.scene, points - 4 * inward)) > _STEP
+    count, labels = cv2.connectedComponents(pieces.view(np.uint8))
+    touched = at(labels, (points + side / 2 * inward - MARGIN) / side)
+    rim, shown = np.bincount(touched, minlength=count), np.bincount(touched, steps, count)
+    return pieces & ((rim > side) & (shown > 0.6 * rim))[labels]
+
+
+def _grown(chosen: np.ndarray) -> np.ndarray:
+    return cv2.dilate(chosen.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+
+
+def _within_hull(chosen: np.ndarray) -> np.ndarray:
+    return filled(hull(np.argwhere(chosen)[:, ::-1]), chosen.shape) > 0
+
+
+def _enclosed(walls: np.ndarray) -> np.ndarray:
+    """Whatever cannot be reached from outside without crossing a wall."""
+    flooded = cv2.copyMakeBorder(walls.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(0,))
+    cv2.floodFill(flooded, None, (0, 0), (1,))
+    return flooded[1:-1, 1:-1] == 0

@@ -1,0 +1,200 @@
+"""The one judge of "is it really there?", for `findTarget` and the planar tracker.
+
+A place must have more support than chance gives, the support must fix the target's corners, too little may speak
+against it, and no place that overlaps it may fit as well.
+"""
+
+import math
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from cvmatch.finding.consensus import NOWHERE
+from cvmatch.finding.evidence import Evidence
+from cvmatch.finding.pictures import Picture
+from cvmatch.finding.readings import AREAS, Reading, descend, read
+from cvmatch.finding.rivals import quarter_turn, shifted_rivals
+from cvmatch.geometry.homographies import project
+from cvmatch.geometry.polygons import area, centre, hull, shared_area
+
+_NEEDED, _NEEDED_PER_BLOCK, _OVER_CHANCE = 5.0, 0.008, 5.0
+_SUSPECT = 0.76, 0.6  # fidelity below, with evenness above
+_HELD = 0.45  # of the support that finding needs
+_MAX_ERROR = 0.03, 2.0  # of the target's size, and pixels beyond that
+_MANY, _SEVERAL = 30, 10  # matches that need no coarse grid, and that deserve a second one
+# Limits that depend on the fidelity, as points to interpolate between. Two views of a changed place differ here and
+# there throughout. A reproduction has no such excuse: if part of it is exact, the rest must be too.
+_MAX_CONFLICT = (0.7, 0.78, 0.85, 0.93), (1.0, 0.75, 0.42, 0.26)
+_MAX_CONFLICT_IF_EVEN = (0.6, 0.75, 0.9), (1.0, 0.4, 0.19)  # by the evenness, which chance agreement cannot lower
+_MAX_PATCHES = (0.62, 0.8, 0.86, 0.92), (0.45, 0.28, 0.16, 0.08)
+_MIN_SPREAD = (0.75, 0.88), (0.4, 0.0)
+# Overlapping places are ranked by their agreement if the target is reproduced, and otherwise by their support.
+_REPRODUCTION = 0.85  # fidelity
+_TIE, _WEAK_TIE = 0.04, 1.4  # a difference of agreements and a ratio of supports, within which places cannot be told apart
+_WORTH_CLIMBING, _COMPLETE = 0.1, 0.9  # from a place so much worse than the best, unless that has this agreement
+_SAME_PLACE = 0.02  # of the target's size
+_AS_SHARP = 0.6  # of the scene's detail over the target's, from a coarse grid to a finer one
+_ROUNDS = 8
+
+
+class Fault(Enum):
+    """Why a place is refused, from the least telling reason to the most."""
+
+    CHANCE = "no place in the scene agrees with the target more than chance would"
+    BLURRED = "the scene is too blurred to tell"
+    LOOSE = "too little of the target is in view to fix where it lies"
+    MIRRORED = "the target is not in the scene, but its mirror image is"
+    LOOKALIKE = "the scene shows something that shares part of the target, but differs from it elsewhere"
+    AMBIGUOUS = "the target is part of a repeated pattern, and fits equally well in several overlapping places"
+
+
+class Verdict(NamedTuple):
+    fault: Fault | None  # None if the target is there
+    homography: np.ndarray
+    points: np.ndarray  # of the target, where the scene confirms it
+    evidence: Evidence
+    certainty: float = 0.0  # the support, over what was needed
+    error: float = math.inf  # the standard error of the least certain corner in view, over the target's size
+    fidelity: float = 0.0
+
+    @property
+    def convincing(self) -> bool:
+        """Whether other proposals need not be heard."""
+        evidence = self.evidence
+        return self.fault is None and self.certainty > 3 and evidence.agreement > 0.45 and evidence.conflict < 0.15
+
+    @property
+    def merit(self) -> float:
+        """Ranks places for one target."""
+        return self.evidence.support * (1 - self.evidence.patches) * (1 - self.evidence.conflict / 2)
+
+
+def judge(
+    target: Picture,
+    scene: Picture,
+    homography: np.ndarray,
+    support: np.ndarray = NOWHERE,
+    finest: int = AREAS[-1],
+    held: bool = False,
+) -> Verdict:
+    """Refine a rough homography and rule on it, comparing up to `finest` pixels.
+
+    `support` holds the points of the target at which the homography is known to hold. A target that is `held` was
+    there a moment ago: it needs less evidence, anything may have come to cover it, and it wins a tie.
+    """
+    first = _rule(target, scene, homography, support, finest, held)
+    if not len(first.points):
+        return first
+    # A repeated pattern also fits one period off. Climb to the best place, and see whether it stands alone.
+    exact, tried, climbed = first.fidelity > _REPRODUCTION, [first], 0
+
+    def standing(verdict: Verdict) -> float:
+        return verdict.evidence.agreement if exact else _TIE * math.log(verdict.merit + 1e-9) / math.log(_WEAK_TIE)
+
+    while climbed < min(len(tried), _ROUNDS):
+        tried[climbed:] = sorted(tried[climbed:], key=standing, reverse=True)
+        start, climbed = tried[climbed], climbed + 1
+        best = max(map(standing, tried))
+        if standing(start) < best - (_TIE if best > _COMPLETE or not exact else _WORTH_CLIMBING):
+            break
+        poses = shifted_rivals(target, scene, start.homography, centre(start.points)) if len(start.points) else []
+        poses += [start.homography @ quarter_turn(target.polygon)] if poses and start is first else []
+        fresh = [pose for pose in poses if is_new(target.polygon, pose, tried)]
+        tried += [_rule(target, scene, pose, NOWHERE, finest, held) for pose in fresh]
+    verdict = max(tried, key=standing)
+    ties = [other for other in tried if standing(other) > standing(verdict) - _TIE]
+    if any(other is first for other in ties):
+        verdict = first
+    unique = held or all(_same_outline(target, verdict, other) for other in ties)
+    return verdict if unique or verdict.fault else verdict._replace(fault=Fault.AMBIGUOUS)
+
+
+def choose(polygon: np.ndarray, verdicts: Sequence[Verdict]) -> Verdict | None:
+    """The best place that is accepted, or else the refusal that tells most.
+
+    A lookalike also fits a little in other ways, so a place is no better than its best explanation.
+    """
+
+    def overruled(verdict: Verdict) -> bool:
+        refused = [other for other in verdicts if other.fault in (Fault.LOOKALIKE, Fault.AMBIGUOUS)]
+        return any(
+            other.evidence.support > 1.2 * verdict.evidence.support and _overlap(polygon, verdict, other)
+            for other in refused
+        )
+
+    standing, ranks = [some for some in verdicts if some.fault or not overruled(some)], [*Fault, None]
+    return max(standing, key=lambda some: (ranks.index(some.fault), some.merit), default=None)
+
+
+def _overlap(polygon: np.ndarray, first: Verdict, second: Verdict) -> bool:
+    here, there = project(hull(first.points), first.homography), project(polygon, second.homography)
+    return 2 * shared_area(here, there) > area(here)
+
+
+def is_new(polygon: np.ndarray, homography: np.ndarray, verdicts: Sequence[Verdict]) -> bool:
+    """Whether a proposal puts the target's polygon anywhere that has not been ruled on."""
+    return not any(len(some.points) and same_place(polygon, some.homography, homography) for some in verdicts)
+
+
+def same_place(polygon: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
+    here, there = project(polygon, first), project(polygon, second)
+    return bool(np.abs(here - there).max() < _SAME_PLACE * math.sqrt(area(here)))
+
+
+def _same_outline(target: Picture, first: Verdict, second: Verdict) -> bool:
+    """A symmetric target may be turned, but it must not have moved."""
+    here, there = (project(target.polygon, some.homography) for some in (first, second))
+    gaps = np.abs(here[:, None] - there).max(axis=2).min(axis=1)
+    return bool(gaps.max() < 2 * _SAME_PLACE * math.sqrt(area(here)))
+
+
+def _rule(
+    target: Picture, scene: Picture, homography: np.ndarray, support: np.ndarray, finest: int, held: bool
+) -> Verdict:
+    areas = tuple(pixels for pixels in AREAS[len(support) >= _MANY :] if pixels <= finest)
+    focus = centre(support if len(support) else target.polygon)
+    readings = descend(target, scene, homography, focus, areas, patient=not 0 < len(support) < _SEVERAL)
+    passed = [reading for reading in readings if _certainty(reading.evidence) >= (_HELD if held else 1)]
+    if not passed:
+        blurred = held and bool(readings) and _is_blurred(target, scene, readings[-1])
+        return Verdict(Fault.BLURRED if blurred else Fault.CHANCE, homography, NOWHERE, Evidence(NOWHERE, 0))
+    best = max(passed, key=lambda reading: reading.evidence.support)
+    evidence, fidelity = best.evidence, max(reading.evidence.fidelity for reading in passed)
+    if fidelity < _MAX_CONFLICT[0][-1] and _differs(evidence, 1.0, held) and readings[0].pixels > AREAS[0]:
+        # Blur would pass for a change of season, but it does not show on a coarser grid.
+        overlap = best.overlap._replace(homography=best.homography)
+        fidelity = max(fidelity, read(target, scene, overlap, readings[0].pixels / 3).evidence.fidelity)
+    fault = None
+    if _differs(evidence, fidelity, held) or (not held and _differs_in_fine_print(best, readings[-1])):
+        fault = Fault.LOOKALIKE
+    elif best.error > _MAX_ERROR[0] + _MAX_ERROR[1] / math.sqrt(best.pixels) or evidence.spread < np.interp(fidelity, *_MIN_SPREAD):
+        fault = Fault.LOOSE
+    certainty = max(_certainty(reading.evidence) for reading in passed)
+    return Verdict(fault, best.homography, best.points, evidence, certainty, best.error, fidelity)
+
+
+def _certainty(evidence: Evidence) -> float:
+    """Bars and text of one style agree a little anywhere, so poor agreement between such images counts for half."""
+    suspect = evidence.fidelity < _SUSPECT[0] and evidence.evenness > _SUSPECT[1]
+    return (0.5 if suspect else 1) * evidence.support / max(_NEEDED + _NEEDED_PER_BLOCK * evidence.blocks, 1 + _OVER_CHANCE * evidence.chance)
+
+
+def _differs(evidence: Evidence, fidelity: float, held: bool) -> bool:
+    limit = min(np.interp(fidelity, *_MAX_CONFLICT), np.interp(evidence.evenness, *_MAX_CONFLICT_IF_EVEN))
+    if held:
+        return bool(evidence.conflict > 1.6 * limit)
+    return bool(evidence.conflict > limit or evidence.patches > np.interp(fidelity, *_MAX_PATCHES))
+
+
+def _is_blurred(target: Picture, scene: Picture, fine: Reading) -> bool:
+    coarse = read(target, scene, fine.overlap, fine.pixels / 8)
+    return fine.evidence.sharpness < _AS_SHARP * coarse.evidence.sharpness
+
+
+def _differs_in_fine_print(best: Reading, finest: Reading) -> bool:
+    """Two pages of one layout agree from afar. Up close both are sharp, and little agrees."""
+    coarse, fine = best.evidence, finest.evidence
+    as_sharp = _AS_SHARP * coarse.sharpness < fine.sharpness < coarse.sharpness / _AS_SHARP
+    return coarse.fidelity > 0.85 and as_sharp and fine.support < coarse.support / 2 and fine.agreement < 0.25
