@@ -12,6 +12,7 @@ from cvmatch.descriptors.deepcd.features import DeepCD
 from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
 from cvmatch.descriptors.sparse.features import SparseCode
 from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
+from cvmatch.finding.search import findTarget
 from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.matching.frontend import DescriptorMatcher
 from cvmatch.oneway.descriptor import OneWayDescriptor
@@ -44,7 +45,13 @@ def _oneway() -> None:
     matcher.matchWithPose(rehearsal_picture(), keypoints)
 
 
+def _finding() -> None:
+    findTarget(rehearsal_picture(), rehearsal_picture()[::-1])  # a mirror image takes it through every stage
+    findTarget(rehearsal_picture(), rehearsal_picture(), method="oneway")
+
+
 def _tracking() -> None:
+    _finding()
     dots = np.zeros((120, 160), np.uint8)
     for x, y, radius in (40, 30, 5), (120, 30, 5), (40, 90, 5), (120, 90, 5), (80, 60, 14):
         cv2.circle(dots, (x, y), radius, (255,), -1)
@@ -75,6 +82,7 @@ def _stereo() -> None:
 _PARTS: dict[str, Callable[[], None]] = {
     "features": _features,
     "oneway": _oneway,
+    "finding": _finding,
     "tracking": _tracking,
     "fused": _fused,
     "sparse": lambda: _match(SparseCode(100), SparseCodeMatcher()),
@@ -86,8 +94,8 @@ _PARTS: dict[str, Callable[[], None]] = {
 def warmup(*parts: str) -> None:
     """Compile kernels, or load them from the cache, now and not on the first frame.
 
-    The parts are "features" (CNN, DeepCD and BFMatcher), "oneway" and "tracking", which are the default, and
-    "fused" (DeepCDMatcher), "sparse", "retrieval" (ImageDatabase) and "stereo".
+    The parts are "features" (CNN, DeepCD and BFMatcher), "oneway", "finding" and "tracking", which are the default,
+    and "fused" (DeepCDMatcher), "sparse", "retrieval" (ImageDatabase) and "stereo".
     """
     for part in [as_choice(part, "part", _PARTS) for part in parts or ("features", "oneway", "tracking")]:
         _PARTS[part]()

@@ -10,18 +10,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from cvmatch.finding.pair import PairResult, pose_arrays
-from cvmatch.finding.picture import draw_pair
 
-import cvmatch
-from cvmatch.geometry.homographies import project
-from cvmatch.io.images import read_image, write_image
+from cvmatch.io import readImage, writeImage
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 VIEWS = ("left02.jpg", "left03.jpg", "left05.jpg", "left12.jpg")
 COLUMNS, ROWS = 9, 6
 SIZE = 12  # of a keypoint: its patch then takes in the squares around the corner
 TOLERANCE = 2  # pixels
+
+
+def project(points, homography):
+    return cv2.perspectiveTransform(np.float64(points).reshape(1, -1, 2), homography)[0]
 
 
 def board_corners(image):
@@ -60,31 +60,36 @@ def find(matcher, image):
     while found := matcher.matchWithPose(image, left):
         matches += found
         left = np.delete(left, [match.queryIdx for match in found])
-    return keypoints, matches
+    return matches
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("-o", "--output", default="output/chessboard.png", help="default: %(default)s")
 output = parser.parse_args().output
 
-first = read_image(DATA / "left01.jpg")
+first = readImage(DATA / "left01.jpg")
 learned = board_corners(first)
 corners = cv2.KeyPoint.convert(learned.reshape(-1, 2), size=SIZE)
 matcher, learn_ms = milliseconds(lambda: learn(first, corners))
 
 pictures = []
 for name in VIEWS:
-    view = read_image(DATA / name)
-    (keypoints, matches), find_ms = milliseconds(lambda view=view: find(matcher, view))
+    view = readImage(DATA / name)
+    matches, find_ms = milliseconds(lambda view=view: find(matcher, view))
     seen = board_corners(view)
     errors = np.array([pose_error(match.homography, match.trainIdx, learned, seen) for match in matches])
     right = errors <= TOLERANCE
     grade = f"{right.sum()} of {len(matches)} poses within {TOLERANCE} px of the board's corners"
-    result = PairResult((len(corners), len(keypoints)), *pose_arrays(matches, corners), None, right, learn_ms, find_ms)
+    points, poses = learned.reshape(-1, 2)[[m.trainIdx for m in matches]], np.array([m.homography for m in matches])
+    landed = np.vstack([project(point, pose) for point, pose in zip(points, poses, strict=True)])
+    result = cvmatch.TargetResult(
+        False, targetPoints=points, scenePoints=landed, inliers=right, localHomographies=poses
+    )
     caption = f"{name}: {grade}, median {np.median(errors):.2f} px; learn {learn_ms:.1f} ms, find {find_ms:.1f} ms"
-    pictures.append(draw_pair(first, view, result, right, f"{caption}\ngreen: within it, red: the rest", lines=False))
+    legend = f"{caption}\ngreen: within it, red: the rest"
+    pictures.append(cvmatch.drawTarget(first, view, result, caption=legend, lines=False))
     print(caption)
 
 sheet = np.vstack([np.hstack(pictures[:2]), np.hstack(pictures[2:])])
-write_image(output, cv2.resize(sheet, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA))
+writeImage(output, cv2.resize(sheet, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA))
 print(f"Wrote {output}")

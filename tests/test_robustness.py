@@ -8,6 +8,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -134,6 +135,7 @@ def test_odd_arguments_of_the_tracker_and_stereo():
     try_every_argument(tracker, "setTarget", IMAGE, np.array([5.0, 5, 85, 70]))
     try_every_argument(tracker, "update", IMAGE)
     try_every_argument(tracker, "getPose", np.array([[99.0, 0, 48], [0, 99, 40], [0, 0, 1]]), np.zeros(5), np.ones(2))
+    try_every_argument(tracker, "draw", np.dstack([IMAGE] * 3), cvmatch.Camera.guess(97, 80), np.ones(2))
     stereo = cvmatch.StereoMRF(iterations=1)
     try_every_argument(type(stereo), "create", **stereo._settings())
     try_every_argument(stereo, "compute", IMAGE[:9], IMAGE[:9], None)
@@ -151,6 +153,14 @@ def test_odd_arguments_of_the_database(name):
     try_every_argument(database, "shortlist", rows)
     try_every_argument(database, "getPoints", 0)
     try_every_argument(database, "remove", 0)
+
+
+@pytest.mark.hypothesis
+def test_odd_arguments_of_finding():
+    calls = SimpleNamespace(find=cvmatch.findTarget, draw=cvmatch.drawTarget)
+    options = {"targetMask": IMAGE > 9, "sceneMask": IMAGE > 9, "method": "auto", "nfeatures": 1000, "device": "cpu"}
+    try_every_argument(calls, "find", IMAGE, IMAGE, **options)
+    try_every_argument(calls, "draw", IMAGE, IMAGE, cvmatch.findTarget(IMAGE, IMAGE), caption="", lines=True)
 
 
 @pytest.mark.parametrize("name", PIPELINES)

@@ -75,6 +75,13 @@ def use_oneway():
     base.findDescriptor(SCENE, described[1][0])
 
 
+def use_finding():
+    for box, scene in zip(forms(BOX), forms(SCENE), strict=True):
+        cvmatch.drawTarget(box, scene, cvmatch.findTarget(box, scene))
+    cvmatch.findTarget(BOX[50:90, 50:90], SCENE, sceneMask=SCENE > 9)
+    cvmatch.findTarget(BOX[::-1], cv2.resize(SCENE, None, fx=3, fy=3), targetMask=BOX > 9)
+
+
 def use_tracking():
     for box, scene in zip(forms(BOX), forms(SCENE), strict=True):
         tracker = cvmatch.PlanarTracker()

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cvmatch.core.checks import as_utf8
+from cvmatch.core.checks import as_flag, as_utf8
 from cvmatch.core.errors import error
 from cvmatch.core.images import as_bytes, as_image, split_alpha
 from cvmatch.finding.inputs import ImageOrFile, pixels_of
@@ -36,6 +36,7 @@ def drawTarget(
     """
     if not isinstance(result, TargetResult):
         raise error(f"result must be what findTarget returned, not {type(result).__name__}")
+    lines = as_flag(lines, "lines")
     legend = "green: agrees with the outline, red: does not" if result.found else ""
     caption = f"{result}\n{legend}" if caption is None else as_utf8(caption, "caption")
     own, seen, right = pixels_of(target, "target"), pixels_of(scene, "scene"), result.inliers

@@ -32,7 +32,10 @@ _MAX_PATCHES = (0.62, 0.8, 0.86, 0.92), (0.45, 0.28, 0.16, 0.08)
 _MIN_SPREAD = (0.75, 0.88), (0.4, 0.0)
 # Overlapping places are ranked by their agreement if the target is reproduced, and otherwise by their support.
 _REPRODUCTION = 0.85  # fidelity
-_TIE, _WEAK_TIE = 0.04, 1.4  # a difference of agreements and a ratio of supports, within which places cannot be told apart
+_TIE, _WEAK_TIE = (
+    0.04,
+    1.4,
+)  # a difference of agreements and a ratio of supports, within which places cannot be told apart
 _WORTH_CLIMBING, _COMPLETE = 0.1, 0.9  # from a place so much worse than the best, unless that has this agreement
 _SAME_PLACE = 0.02  # of the target's size
 _AS_SHARP = 0.6  # of the scene's detail over the target's, from a coarse grid to a finer one
@@ -169,7 +172,9 @@ def _rule(
     fault = None
     if _differs(evidence, fidelity, held) or (not held and _differs_in_fine_print(best, readings[-1])):
         fault = Fault.LOOKALIKE
-    elif best.error > _MAX_ERROR[0] + _MAX_ERROR[1] / math.sqrt(best.pixels) or evidence.spread < np.interp(fidelity, *_MIN_SPREAD):
+    elif best.error > _MAX_ERROR[0] + _MAX_ERROR[1] / math.sqrt(best.pixels) or evidence.spread < np.interp(
+        fidelity, *_MIN_SPREAD
+    ):
         fault = Fault.LOOSE
     certainty = max(_certainty(reading.evidence) for reading in passed)
     return Verdict(fault, best.homography, best.points, evidence, certainty, best.error, fidelity)
@@ -178,7 +183,11 @@ def _rule(
 def _certainty(evidence: Evidence) -> float:
     """Bars and text of one style agree a little anywhere, so poor agreement between such images counts for half."""
     suspect = evidence.fidelity < _SUSPECT[0] and evidence.evenness > _SUSPECT[1]
-    return (0.5 if suspect else 1) * evidence.support / max(_NEEDED + _NEEDED_PER_BLOCK * evidence.blocks, 1 + _OVER_CHANCE * evidence.chance)
+    return (
+        (0.5 if suspect else 1)
+        * evidence.support
+        / max(_NEEDED + _NEEDED_PER_BLOCK * evidence.blocks, 1 + _OVER_CHANCE * evidence.chance)
+    )
 
 
 def _differs(evidence: Evidence, fidelity: float, held: bool) -> bool:

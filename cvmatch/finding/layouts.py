@@ -47,14 +47,18 @@ def by_brightness(target: Picture, scene: Picture, scale: float, count: int) -> 
         yield Proposal(seen.to_picture @ zoom(1, -x, -y) @ invert(template.to_picture))
 
 
-def by_edges(target: Picture, scene: Picture, poses: Sequence[tuple[float, float]], ratio: float, count: int) -> Iterator[Proposal]:
+def by_edges(
+    target: Picture, scene: Picture, poses: Sequence[tuple[float, float]], ratio: float, count: int
+) -> Iterator[Proposal]:
     """For another season or sensor: the places where the run of the edges fits best.
 
     The scene is taken to show about `ratio` times the target's ground. `poses` are the turns and scales to try.
     """
     own, own_to_target = _pooled_field(target, _FIELD * max(1 / ratio, 1))
     seen, seen_to_scene = _pooled_field(scene, _FIELD * max(ratio, 1))
-    size = [cv2.getOptimalDFTSize(max(pair) + min(pair) // 2) for pair in zip(own.shape[:2], seen.shape[:2], strict=True)]
+    size = [
+        cv2.getOptimalDFTSize(max(pair) + min(pair) // 2) for pair in zip(own.shape[:2], seen.shape[:2], strict=True)
+    ]
     spectrum = cv2.dft(np.pad(seen, ((0, size[0] - seen.shape[0]), (0, size[1] - seen.shape[1]), (0, 0))))
     height, width = spectrum.shape[:2]
     middle, seen_middle = ((np.array(some.shape[1::-1]) - 1) / 2 for some in (own, seen))

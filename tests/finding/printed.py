@@ -107,3 +107,15 @@ def with_glare(frame, quad, rng):
 
 def with_blur(frame, quad, rng):
     return cv2.blur(cv2.GaussianBlur(frame, (0, 0), 1), (5, 1))
+
+
+def logo():
+    """How opaque each pixel is."""
+    alpha = np.zeros((220, 380), np.uint8)
+    write(alpha, "Mill&Co", 15, 100, 2.8, 8, 255)
+    write(alpha, "since 1907", 20, 185, 1.8, 4, 255)
+    return alpha
+
+
+def stencil(alpha, ink):
+    return np.dstack([np.full_like(alpha, ink)] * 3 + [alpha])

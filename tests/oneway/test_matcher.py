@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from cvmatch.finding.pair import pose_arrays
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +14,14 @@ from cvmatch.oneway.search import SCALE
 
 Matcher = cvmatch.OneWayDescriptorMatcher
 detect = cvmatch.OneWayDescriptor.create(500).detect
+
+
+def pose_arrays(matches, learned):
+    """Where each match's train keypoint is, where its pose puts it, and the pose."""
+    sources = np.reshape([learned[match.trainIdx].pt for match in matches], (-1, 2))
+    poses = np.reshape([match.homography for match in matches], (-1, 3, 3))
+    mapped = np.einsum("nij,nj->ni", poses, np.column_stack([sources, np.ones(len(sources))]))
+    return sources, mapped[:, :2] / mapped[:, 2:], poses
 
 
 def listed(matches):

@@ -1,7 +1,6 @@
 """Arguments, results and files of PlanarTracker."""
 
 import pickle
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -191,8 +190,8 @@ def test_targets_share_one_detection(scene, grey, monkeypatch):
     trackers = [cvmatch.PlanarTracker() for _ in range(3)]
     for tracker, name in zip(trackers, ["graf1.png", "box.png", "aloeL.jpg"], strict=True):
         tracker.setTarget(grey(name))
-    views, view = [], search.Pyramid.of
-    monkeypatch.setattr(search, "Pyramid", SimpleNamespace(of=lambda image: views.append(image) or view(image)))
+    views, searched = [], search.Searched
+    monkeypatch.setattr(search, "Searched", lambda look: views.append(look) or searched(look))
     assert [ok for ok, _ in cvmatch.PlanarTracker.updateAll(trackers, frame)] == [True, True, False]
     assert max(miss(trackers[0], left_quad), miss(trackers[1], right_quad)) < 1
     assert len(views) == 1

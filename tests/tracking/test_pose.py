@@ -93,3 +93,45 @@ def test_a_camera_is_scaled_to_the_frame(scene, tracker):
     tracker.update(scene.view(20, 20)[0])
     half = Camera(CAMERA, None, (640, 480)).resized(320, 240)
     assert np.allclose(tracker.getPose(half), tracker.getPose(CAMERA))
+
+
+def normal_error(rvec, rotation):
+    return np.degrees(np.arccos(min(cv2.Rodrigues(rvec)[0][:, 2] @ rotation[:, 2], 1)))
+
+
+@pytest.mark.parametrize("size", [None, (0.2, 0.12)])
+@pytest.mark.parametrize(
+    ("start", "movement"),
+    [
+        ((35, 45, 0, 300, 0), (0, 0, 0, 0, 120)),
+        ((40, 90, 0, 300, 0), (-18, 0, 0, 0, 0)),
+        ((0, 0, 0, 300, 0), (20, 30, 5, 0, 30)),
+    ],
+)
+def test_a_box_dragged_on_a_tilted_target_gets_its_pose_once_it_moves(scene, start, movement, size, tmp_path):
+    tracker = cvmatch.PlanarTracker()
+    tracker.init(scene.view(*start)[0], (230, 170, 180, 140))
+    for view in start + np.linspace(0, movement, 11)[1:]:
+        tracker.update(frame := scene.view(*view)[0])
+    assert normal_error(tracker.getPose(CAMERA, None, size)[0], rotation_of(*view[:3])) < 1.5
+    tracker.save(tmp_path / "target.npz")
+    loaded = cvmatch.PlanarTracker.load(tmp_path / "target.npz")
+    loaded.update(frame)
+    assert normal_error(loaded.getPose(CAMERA, None, size)[0], rotation_of(*view[:3])) < 1.5
+
+
+@pytest.mark.parametrize("size", [None, (300, 240)])
+def test_the_corners_of_a_tilted_target_give_its_pose_at_once(scene, size):
+    tracker = cvmatch.PlanarTracker()
+    tracker.init(*scene.view(40, 30, 10))
+    assert degrees_between(tracker.getPose(CAMERA, None, size)[0], rotation_of(40, 30, 10)) < 0.05
+
+
+def test_the_outline_and_the_cube_are_drawn_only_while_it_is_held(scene, tracker):
+    tracker.draw(canvas := np.zeros((480, 640, 3), np.uint8))
+    green, amber = (np.argwhere((canvas == colour).all(axis=2)) for colour in ((60, 255, 60), (0, 215, 255)))
+    assert np.ptp(green, axis=0) == pytest.approx([240, 300], abs=3)
+    assert np.ptp(amber, axis=0) == pytest.approx([152, 152], abs=5)
+    tracker.update(scene.empty())
+    tracker.draw(canvas := np.zeros((480, 640, 3), np.uint8))
+    assert not canvas.any()

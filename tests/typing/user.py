@@ -31,6 +31,7 @@ assert_type(matcher.radiusMatch(descriptors, maxDistance=60), tuple[Matches, ...
 assert_type(matcher.matchArrays(descriptors, descriptors, ratio=0.9), tuple[Matrix, Matrix])
 assert_type(cvmatch.OneWayDescriptorMatcher.create().matchWithPose(image, keypoints), tuple[cvmatch.PoseMatch, ...])
 assert_type(cvmatch.PlanarTracker.create().update(image), tuple[bool, tuple[int, int, int, int]])
+assert_type(cvmatch.findTarget("box.png", image).found, bool)
 
 matcher.knnMatch(descriptors, descriptors, kk=2)  # type: ignore[call-overload]
 matcher.knnMatch(descriptors, descriptors)  # type: ignore[call-overload]

@@ -5,27 +5,30 @@ to shear or stretch it; the right guess is the one that leaves them all undistor
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from cvmatch.geometry.camera import Camera
-from cvmatch.geometry.polygons import area
+from cvmatch.geometry.polygons import area, rectangle
 
 _MOST = 16  # sightings
 _NEW = 0.03  # of the target's size: how far a corner must lie from where every kept sighting has it
 _NOISE = 0.25  # pixels that a corner may be off, beyond its standard error
 _USUAL_TILT = math.radians(25)  # from the first guess
-_STARTS = np.vstack(
-    [
-        (0, 0),
-        *(
-            radius * np.array([(1, 0), (0, 1), (-1, 0), (0, -1)]) @ turn
-            for radius, turn in ((0.5, np.eye(2)), (0.8, np.array([(1, 1), (-1, 1)])))
-        ),
-    ]
+_STARTS = np.array(
+    [(0, 0), (0.5, 0), (0, 0.5), (-0.5, 0), (0, -0.5), (0.8, 0.8), (-0.8, 0.8), (-0.8, -0.8), (0.8, -0.8)]
 )
 _STEPS, _NUDGE = 8, 1e-4
 _EDGE_ON = 0.1  # cosine
+_SQUARE, _INNER = np.column_stack([rectangle(-1, -1, 1, 1), np.ones(4)]), 1 / math.sqrt(3)  # Gauss's points
+
+
+def inner_points(quad: np.ndarray) -> np.ndarray:
+    """Four points well inside a region. A homography misses least of a lens's distortion there, and most at the corners."""
+    homographies = _basis(np.concatenate([quad, np.ones_like(quad[..., :1])], -1)) @ np.linalg.inv(_basis(_SQUARE))
+    points = (_SQUARE * (_INNER, _INNER, 1)) @ np.swapaxes(homographies, -1, -2)
+    return points[..., :2] / points[..., 2:]
 
 
 class Plane:
@@ -42,7 +45,7 @@ class Plane:
         self.quad, self.width, self.is_box = quad, width, is_box
         self.sightings = np.empty((0, 4, 2)) if sightings is None else sightings
         self.errors = np.empty(0) if errors is None else errors
-        self._solved: tuple[Camera, np.ndarray | None] | None = None
+        self._solved: tuple[tuple[Camera, bool], np.ndarray | None] | None = None
 
     def note(self, quad: np.ndarray, error: float, shape: tuple[int, ...]) -> None:
         """Keep a sighting if it is unlike the others. When there are too many, one of the two most alike goes."""
@@ -63,34 +66,42 @@ class Plane:
                 None,
             )
 
-    def corners(self, camera: Camera, width: int, size: np.ndarray) -> np.ndarray | None:
-        """The region's corners on the target, with the area of a rectangle of `size` and about its middle.
+    def placed(self, camera: Camera, width: int, size: np.ndarray, rectangular: bool) -> np.ndarray | None:
+        """Where the region's `inner_points` lie on the target; None if the lens cannot see them.
 
-        `camera` is for frames `width` pixels wide. None if its lens cannot see the region.
+        The region is the rectangle of `size` if it is `rectangular`, and otherwise has its area and its middle.
+        `camera` is for frames `width` pixels wide.
         """
-        if self._solved is None or self._solved[0] != camera:
-            self._solved = camera, self._flatten(camera, width / self.width)
-        flat = self._solved[1]
-        return None if flat is None else flat * math.sqrt(size.prod() / area(flat)) + size / 2
 
-    def _flatten(self, camera: Camera, scale: float) -> np.ndarray | None:
         def rays(points: np.ndarray) -> np.ndarray:
-            return camera.unprojectPoints((points.reshape(-1, 2) + 0.5) * scale - 0.5).reshape(*points.shape[:-1], 3)
+            pixels = (points.reshape(-1, 2) + 0.5) * width / self.width - 0.5
+            return camera.unprojectPoints(pixels).reshape(*points.shape[:-1], 3)
 
-        first = rays(self.quad)
+        if self._solved is None or self._solved[0] != (camera, rectangular):
+            self._solved = (camera, rectangular), self._flatten(rays, rectangular)
+        if (flat := self._solved[1]) is None:
+            return None
+        return flat[4:] * (size / 2 if rectangular else math.sqrt(size.prod() / area(flat[:4]))) + size / 2
+
+    def _flatten(self, rays: Callable[[np.ndarray], np.ndarray], rectangular: bool) -> np.ndarray | None:
+        """The corners and then the inner points, about their middle and at any scale."""
+        first = rays(np.vstack([self.quad, inner_points(self.quad)]))
         if not np.isfinite(first).all():
             return None
-        normal = _facing(first)
+        if rectangular:
+            points = first @ (_basis(_SQUARE) @ np.linalg.inv(_basis(first[:4]))).T
+            return points[:, :2] / points[:, 2:]
+        normal = _facing(first[:4])
         # Each sighting, and then the same with each coordinate off by its error, to see what that does.
         nudges = np.vstack([np.zeros(8), np.eye(8)]).reshape(9, 4, 2) * (_NOISE + self.errors)[:, None, None, None]
-        later = rays(self.sightings[:, None] + nudges)
+        later = rays(inner_points(self.sightings[:, None] + nudges))
         if len(later := later[np.isfinite(later).all(axis=(1, 2, 3))]):
-            normal = _likeliest_normal(_basis(later) @ np.linalg.inv(_basis(first)), normal, first)
+            normal = _likeliest_normal(_basis(later) @ np.linalg.inv(_basis(first[4:])), normal, first)
         points = first / (first @ normal)[:, None]
         across, down = points[1] - points[0] + points[2] - points[3], points[3] - points[0] + points[2] - points[1]
         across /= np.linalg.norm(across)
         down -= across * (down @ across)
-        return (points - points.mean(axis=0)) @ np.column_stack([across, down / np.linalg.norm(down)])
+        return (points - points[:4].mean(axis=0)) @ np.column_stack([across, down / np.linalg.norm(down)])
 
 
 def _basis(rays: np.ndarray) -> np.ndarray:

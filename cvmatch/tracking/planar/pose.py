@@ -8,14 +8,14 @@ import numpy as np
 from cvmatch.geometry.camera import Camera
 
 _CLEARLY_WORSE = 1.25  # ratio of reprojection errors
-_LEAST_NOISE = 0.05  # pixels
+_LEAST_NOISE = 0.02  # pixels
 _SAME = 1e-6  # in likeness: from near, both starts end at one pose
 
 
 def solve_pose(
     quad: np.ndarray, corners: np.ndarray, camera: Camera, noise: float, before: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rotation and translation vectors of a plane whose four `corners` are seen as `quad`.
+    """The rotation and translation vectors of a plane on which four points, `corners`, are seen as `quad`.
 
     A small or distant plane looks the same tilted one way or the other. The tilt nearer to the rotation vector `before`
     is kept until the other fits better by more than `noise`, in pixels, can explain.

@@ -8,8 +8,6 @@ import cv2
 import numpy as np
 
 from cvmatch.descriptors.cnn import CNN
-from cvmatch.matching.brute_force import BFMatcher
-from cvmatch.patches.detection import Detector
 from cvmatch.finding.consensus import Proposal, propose
 from cvmatch.finding.judge import Verdict, choose, is_new
 from cvmatch.finding.keypoints import Described, from_poses, match, placed
@@ -17,7 +15,9 @@ from cvmatch.finding.looks import Look, at_level, tiles
 from cvmatch.finding.pictures import halvings
 from cvmatch.geometry.homographies import IDENTITY, invert, project
 from cvmatch.geometry.polygons import centre, coincide, contains
+from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.oneway.descriptor import OneWayDescriptor
+from cvmatch.patches.detection import Detector
 from cvmatch.patches.keypoints import Detection
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.tracking.planar.alignment import Fit, best_of
@@ -53,7 +53,9 @@ class Searched:
 
     @cached_property
     def learned(self) -> Described:
-        return Described(*placed(self.keypoints.table, self.to_frame), CNN().computeFrames(self.pyramid, self.keypoints.frames))
+        return Described(
+            *placed(self.keypoints.table, self.to_frame), CNN().computeFrames(self.pyramid, self.keypoints.frames)
+        )
 
     def outside(self, places: Sequence[np.ndarray]) -> np.ndarray | slice:
         points = project(self.keypoints.points, self.to_frame)

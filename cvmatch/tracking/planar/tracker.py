@@ -17,13 +17,14 @@ from cvmatch.core.settings import Settings
 from cvmatch.core.types import Image
 from cvmatch.finding.inputs import ImageOrFile, as_target
 from cvmatch.geometry.camera import Camera
+from cvmatch.geometry.homographies import project
 from cvmatch.geometry.polygons import outline, rectangle
 from cvmatch.io.drawing import GREEN, draw_paths
 from cvmatch.tracking.planar import archive
 from cvmatch.tracking.planar.frames import Frame
 from cvmatch.tracking.planar.overlay import draw_cube
 from cvmatch.tracking.planar.places import update_all
-from cvmatch.tracking.planar.plane import Plane
+from cvmatch.tracking.planar.plane import Plane, inner_points
 from cvmatch.tracking.planar.pose import solve_pose
 from cvmatch.tracking.planar.pursuit import Pursuit
 from cvmatch.tracking.planar.target import Target
@@ -136,16 +137,18 @@ class PlanarTracker(Algorithm):
         given = None if size is None else _as_size(size)
         if (pursuit := self._pursuit) is None or pursuit.fit is None or pursuit.shape is None:
             return None
-        quad, camera = pursuit.quad(pursuit.fit), camera.resized(pursuit.shape[1], pursuit.shape[0])
-        if camera.model == "fisheye" and np.isnan(camera.unprojectPoints(quad)).any():
+        seen = project(inner_points(pursuit.target.quad), pursuit.fit.pose)
+        camera = camera.resized(pursuit.shape[1], pursuit.shape[0])
+        if camera.model == "fisheye" and np.isnan(camera.unprojectPoints(pursuit.quad(pursuit.fit))).any():
             return None
-        extent, corners = np.array(self.getSize()) if given is None else given, None
+        extent, plane, points = np.array(self.getSize()) if given is None else given, pursuit.plane, None
         with opencv_failing_as(_NO_POSE), np.errstate(all="ignore"):
-            if pursuit.plane and (pursuit.plane.is_box or given is None):
-                with suppress(np.linalg.LinAlgError):
-                    corners = pursuit.plane.corners(camera, pursuit.shape[1], extent)
-            corners = rectangle(0, 0, *extent) if corners is None else corners
-            rvec, tvec = solve_pose(quad, corners, camera, pursuit.fit.error, pursuit.rotation)
+            with suppress(np.linalg.LinAlgError):
+                points = plane and plane.placed(
+                    camera, pursuit.shape[1], extent, given is not None and not plane.is_box
+                )
+            points = inner_points(rectangle(0, 0, 1, 1)) * extent if points is None else points
+            rvec, tvec = solve_pose(seen, points, camera, pursuit.fit.error / 3, pursuit.rotation)
         if not np.isfinite([rvec, tvec]).all():
             raise error(_NO_POSE)
         pursuit.rotation = rvec.copy()
