@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+import cvmatch
 from cvmatch.io import readImage, writeImage
 
 DATA = Path(__file__).resolve().parents[1] / "data"

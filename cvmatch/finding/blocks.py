@@ -220,8 +220,8 @@ def _liken(
     pixels, first, second = simd.total(count), simd.total(axx + ayy), simd.total(bxx + byy)
     own[_DETAIL], own[_DETAIL + 1] = first / (4 * pixels), second / (4 * pixels)
     own[_MEAN], own[_MEAN + 1], own[_PEAK] = simd.total(a) / pixels, simd.total(b) / pixels, simd.greatest(peak)
-    slight, worst = _SLIGHT * math.sqrt(first * second) + 1e-6, 1.0
+    slight, worst = _SLIGHT * math.sqrt(first * second), 1.0
     for p, q, r in (1.0, 0.0, 0.0), (0.0, 0.0, 1.0), (0.5, 1.0, 0.5), (0.5, -1.0, 0.5):
         lengths = simd.total(axx * p + axy * q + ayy * r) * simd.total(bxx * p + bxy * q + byy * r)
-        worst = min(worst, (simd.total(xx * p + xy * q + yy * r) + slight) / (math.sqrt(abs(lengths)) + slight))
+        worst = min(worst, (simd.total(xx * p + xy * q + yy * r) + slight) / (math.sqrt(abs(lengths)) + slight + 1e-6))
     return worst

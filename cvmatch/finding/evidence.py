@@ -33,6 +33,7 @@ class Evidence(NamedTuple):
     agreement: float = 0.0  # the share of the target's detail that looks as it should
     conflict: float = 0.0  # of the bold detail that says anything, the share that is other detail just as bold
     patches: float = 0.0  # the share that is something else over a whole area, with nothing right nearby
+    holes: float = 0.0  # the part of that share that is ringed by what agrees, so that nothing can have slid over it
     sharpness: float = 0.0  # the scene's detail over the target's
 
 
@@ -80,7 +81,7 @@ def weigh(blocks: Blocks, residuals: np.ndarray, grid: Grid) -> Evidence:
 
     swapped = amount(differs & bold & inside & (np.abs(np.log(ratio + 1e-9)) < _COMPARABLE))
     patches = amount(differs & alone & inside) + _BEYOND * amount(differs & busy & alone & ~inside)
-    detail = amount(detailed) + 1e-9
+    in_view, detail = patches + amount(alike | confirmed | (differs & inside & ~alone)), amount(detailed) + 1e-9
     return Evidence(
         confirmed,
         blocks=int(seen.sum()),
@@ -91,13 +92,14 @@ def weigh(blocks: Blocks, residuals: np.ndarray, grid: Grid) -> Evidence:
         evenness=amount(bold & (np.abs(np.log(ratio + 1e-9)) < _EVEN)) / (amount(bold) + 1e-9),
         agreement=amount(alike) / detail,
         conflict=swapped / (swapped + amount(confirmed & alike) + 1e-9),
-        patches=patches / (patches + amount(alike | confirmed | (differs & inside & ~alone))),
+        patches=patches / in_view,
+        holes=amount(differs & alone & enclosed) / in_view,
         sharpness=sharpness,
     )
 
 
 def _chance(residuals: np.ndarray, margin: np.ndarray) -> float:
-    """Lines of text and rows of windows put many blocks' best shifts on one line, and so some of them anywhere on it."""
+    """Lines of text and rows of windows put many blocks' best shifts on one line, and so a few at any point of it."""
     side = 2 * REACH + 1
     x, y = (np.rint(residuals).clip(-REACH, REACH).astype(int) + REACH).T
     votes = np.bincount(y * side + x, margin, side**2).reshape(side, side)

@@ -7,8 +7,10 @@ import numpy as np
 from cvmatch.geometry.homographies import invert, zoom
 from cvmatch.geometry.polygons import bounds
 
-# The eight terms are scaled to the pixels that each moves the rim. These are 1 / variance of each before looking.
-_PRIOR = np.diag(1 / np.array([4.0, 4.0, 6.0, 4.0, 4.0, 6.0, 3.0, 3.0]) ** 2)
+# The eight terms are scaled to the pixels that each moves the rim. These are their deviations before looking, which
+# for all but the shift are less on a small target.
+_DEVIATIONS = np.array([4.0, 4.0, 6.0, 4.0, 4.0, 6.0, 3.0, 3.0])
+_IS_SHIFT, _FULL_RADIUS = np.arange(8) % 3 == 2, 60
 _TOLERANCES = 4.0, 3.0, 2.0, 1.5, 1.0, 1.0  # pixels, in turn: first the rough trend, then only what fits it well
 
 
@@ -27,14 +29,14 @@ def fit_shifts(points: np.ndarray, shifts: np.ndarray, precisions: np.ndarray, c
     terms, at_corners = (_terms(some * to_unit[0, 0] + to_unit[:2, 2]) for some in (points, corners))
     flat, pulls = terms.reshape(-1, 8), precisions @ terms
     shapes = precisions / (precisions[:, 0, 0] + precisions[:, 1, 1] + 1e-12)[:, None, None]
-    residuals = shifts
+    residuals, prior = shifts, np.diag((_DEVIATIONS * np.where(_IS_SHIFT, 1, min(radius / _FULL_RADIUS, 1) ** 2)) ** -2)
     for tolerance in _TOLERANCES:
         misses = 2 * np.einsum("ni,nij,nj->n", residuals, shapes, residuals)
         weighted = (pulls / ((1 + misses / tolerance**2) ** 2)[:, None, None]).reshape(-1, 8).T
         normal = weighted @ flat
-        step = np.linalg.solve(normal + _PRIOR, weighted @ shifts.ravel())
+        step = np.linalg.solve(normal + prior, weighted @ shifts.ravel())
         residuals = shifts - (flat @ step).reshape(-1, 2)
-    covariances = at_corners @ np.linalg.inv(normal + 1e-4 * _PRIOR) @ np.swapaxes(at_corners, 1, 2)
+    covariances = at_corners @ np.linalg.inv(normal + 1e-5 * np.eye(8)) @ np.swapaxes(at_corners, 1, 2)
     homography = invert(to_unit) @ (np.eye(3) + np.append(step, 0).reshape(3, 3) / radius) @ to_unit
     return Correction(homography, residuals, float(np.abs(at_corners @ step).max()), covariances)
 

@@ -74,5 +74,5 @@ class Grid(NamedTuple):
             drawn.append(picture.levels.redrawn(warp, shape, focus))
             if picture.mask is not None:
                 counted[picture.mask.redrawn(warp, shape, focus) < 192] = 0
-        counted = cv2.erode(counted, np.ones((2 * _RIM - 1,) * 2, np.uint8))
+        counted = cv2.erode(counted, np.ones((2 * _RIM + 1,) * 2, np.uint8))
         return cls(drawn[0], drawn[1], counted, from_target, polygon)

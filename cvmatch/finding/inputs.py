@@ -34,14 +34,14 @@ def pixels_of(image: ImageOrFile, name: str) -> np.ndarray:
 def as_scene(image: ImageOrFile, mask: Mask = None) -> Picture:
     pixels = pixels_of(image, "scene")
     counted = as_mask(on_host(mask), pixels.shape, "sceneMask")
-    return Picture.of(as_bytes(as_grey(pixels, "scene", counted, holes=True)), counted)
+    return Picture.of(as_bytes(as_grey(pixels, "scene", counted, holes=counted is None)), counted)
 
 
 def as_target(image: ImageOrFile, mask: Mask = None, name: str = "target") -> Picture:
     pixels = pixels_of(image, name)
     counted = as_mask(on_host(mask), pixels.shape, "targetMask")
     if pixels.shape[2:] != (4,):
-        return Picture.of(as_bytes(as_grey(pixels, name, counted, holes=True)), counted)
+        return Picture.of(as_bytes(as_grey(pixels, name, counted, holes=counted is None)), counted)
     picture, opaque = split_alpha(pixels, name)
     grey = as_bytes(as_grey(picture))
     if opaque is not None:

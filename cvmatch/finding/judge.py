@@ -20,6 +20,7 @@ from cvmatch.geometry.homographies import project
 from cvmatch.geometry.polygons import area, centre, hull, shared_area
 
 _NEEDED, _NEEDED_PER_BLOCK, _OVER_CHANCE = 5.0, 0.008, 5.0
+_FLAWLESS = 0.85  # an icon has few blocks, but if all of them agree, fewer will do
 _SUSPECT = 0.76, 0.6  # fidelity below, with evenness above
 _HELD = 0.45  # of the support that finding needs
 _MAX_ERROR = 0.03, 2.0  # of the target's size, and pixels beyond that
@@ -36,7 +37,9 @@ _TIE, _WEAK_TIE = (
     0.04,
     1.4,
 )  # a difference of agreements and a ratio of supports, within which places cannot be told apart
-_WORTH_CLIMBING, _COMPLETE = 0.1, 0.9  # from a place so much worse than the best, unless that has this agreement
+_WIDER_TIE = (0.9, 0.97), (0.15, _TIE)
+_WORTH_CLIMBING, _COMPLETE = 0.15, 0.95  # from a place so much worse than the best, unless that has this agreement
+_OUTWEIGHS = 1.2  # ratio of supports
 _SAME_PLACE = 0.02  # of the target's size
 _AS_SHARP = 0.6  # of the scene's detail over the target's, from a coarse grid to a finer one
 _ROUNDS = 8
@@ -100,15 +103,18 @@ def judge(
         tried[climbed:] = sorted(tried[climbed:], key=standing, reverse=True)
         start, climbed = tried[climbed], climbed + 1
         best = max(map(standing, tried))
-        if standing(start) < best - (_TIE if best > _COMPLETE or not exact else _WORTH_CLIMBING):
+        slack = 0 if start.fault else _TIE if best > _COMPLETE or not exact else _WORTH_CLIMBING
+        if standing(start) < best - slack:
             break
         poses = shifted_rivals(target, scene, start.homography, centre(start.points)) if len(start.points) else []
         poses += [start.homography @ quarter_turn(target.polygon)] if poses and start is first else []
         fresh = [pose for pose in poses if is_new(target.polygon, pose, tried)]
         tried += [_rule(target, scene, pose, NOWHERE, finest, held) for pose in fresh]
     verdict = max(tried, key=standing)
-    ties = [other for other in tried if standing(other) > standing(verdict) - _TIE]
-    if any(other is first for other in ties):
+    # The less of the best place agrees, the less a small difference says.
+    least = standing(verdict) - (np.interp(verdict.evidence.agreement, *_WIDER_TIE) if exact else _TIE)
+    ties = [other for other in tried if other is verdict or (other.fault is None and standing(other) > least)]
+    if any(other is first for other in ties) and (held or _same_outline(target, verdict, first)):
         verdict = first
     unique = held or all(_same_outline(target, verdict, other) for other in ties)
     return verdict if unique or verdict.fault else verdict._replace(fault=Fault.AMBIGUOUS)
@@ -117,14 +123,15 @@ def judge(
 def choose(polygon: np.ndarray, verdicts: Sequence[Verdict]) -> Verdict | None:
     """The best place that is accepted, or else the refusal that tells most.
 
-    A lookalike also fits a little in other ways, so a place is no better than its best explanation.
+    A lookalike also fits a little in other ways, so a place is no better than its best explanation. And a pattern that
+    has no one place where it shows best has none where it shows less.
     """
 
     def overruled(verdict: Verdict) -> bool:
-        refused = [other for other in verdicts if other.fault in (Fault.LOOKALIKE, Fault.AMBIGUOUS)]
+        stronger = [other for other in verdicts if other.evidence.support > _OUTWEIGHS * verdict.evidence.support]
         return any(
-            other.evidence.support > 1.2 * verdict.evidence.support and _overlap(polygon, verdict, other)
-            for other in refused
+            other.fault is Fault.AMBIGUOUS or (other.fault is Fault.LOOKALIKE and _overlap(polygon, verdict, other))
+            for other in stronger
         )
 
     standing, ranks = [some for some in verdicts if some.fault or not overruled(some)], [*Fault, None]
@@ -169,12 +176,10 @@ def _rule(
         # Blur would pass for a change of season, but it does not show on a coarser grid.
         overlap = best.overlap._replace(homography=best.homography)
         fidelity = max(fidelity, read(target, scene, overlap, readings[0].pixels / 3).evidence.fidelity)
-    fault = None
+    fault, allowed = None, (_MAX_ERROR[0] + _MAX_ERROR[1] / math.sqrt(best.pixels)) / (_HELD if held else 1)
     if _differs(evidence, fidelity, held) or (not held and _differs_in_fine_print(best, readings[-1])):
         fault = Fault.LOOKALIKE
-    elif best.error > _MAX_ERROR[0] + _MAX_ERROR[1] / math.sqrt(best.pixels) or evidence.spread < np.interp(
-        fidelity, *_MIN_SPREAD
-    ):
+    elif best.error > allowed or evidence.spread < np.interp(fidelity, *_MIN_SPREAD):
         fault = Fault.LOOSE
     certainty = max(_certainty(reading.evidence) for reading in passed)
     return Verdict(fault, best.homography, best.points, evidence, certainty, best.error, fidelity)
@@ -182,11 +187,12 @@ def _rule(
 
 def _certainty(evidence: Evidence) -> float:
     """Bars and text of one style agree a little anywhere, so poor agreement between such images counts for half."""
+    needed = _NEEDED / 2 if min(evidence.fidelity, evidence.agreement, evidence.evenness) > _FLAWLESS else _NEEDED
     suspect = evidence.fidelity < _SUSPECT[0] and evidence.evenness > _SUSPECT[1]
     return (
         (0.5 if suspect else 1)
         * evidence.support
-        / max(_NEEDED + _NEEDED_PER_BLOCK * evidence.blocks, 1 + _OVER_CHANCE * evidence.chance)
+        / max(needed + _NEEDED_PER_BLOCK * evidence.blocks, 1 + _OVER_CHANCE * evidence.chance)
     )
 
 

@@ -5,10 +5,10 @@ import numpy as np
 
 from cvmatch.finding.grid import Grid, Overlap
 from cvmatch.finding.pictures import Picture
-from cvmatch.geometry.homographies import invert, zoom
+from cvmatch.geometry.homographies import invert, project, zoom
 from cvmatch.geometry.polygons import centre, rectangle
 
-_AREA, _REACH = 72**2, 30  # pixels of the target, and of the farthest shift
+_AREA, _REACH, _NEAR = 72**2, 30, 22  # pixels of the target, of the farthest shift, and of a neighbourhood
 _LIKELY = 0.6  # of the correlation in place
 _MOST = 4
 
@@ -17,24 +17,35 @@ def shifted_rivals(target: Picture, scene: Picture, homography: np.ndarray, focu
     """Homographies, the likeliest first."""
     if (overlap := Overlap.of(target, scene, homography, focus)) is None:
         return []
-    grid, inner = Grid.of(target, scene, overlap, _AREA, 1, _REACH), np.s_[_REACH:-_REACH, _REACH:-_REACH]
+    grid = Grid.of(target, scene, overlap, _AREA, 1, _REACH)
     own, seen = (_detail(image) for image in (grid.target, grid.scene))
-    scores = cv2.matchTemplate(seen, (own * (grid.counted > 0))[inner], cv2.TM_CCORR)
+    # In perspective a period is the same shift only within a neighbourhood.
+    middle = project(focus, grid.from_target)[0]
+    ys, xs = np.ogrid[: own.shape[0], : own.shape[1]]
+    own *= np.exp(-(((xs - middle[0]) / _NEAR) ** 2)) * np.exp(-(((ys - middle[1]) / _NEAR) ** 2)) * (grid.counted > 0)
+    scores = cv2.matchTemplate(seen, own[_REACH:-_REACH, _REACH:-_REACH], cv2.TM_CCORR)
     scores *= np.sign(scores[_REACH, _REACH])
     peaks = (scores == cv2.dilate(scores, np.ones((3, 3), np.uint8))) & (scores > _LIKELY * scores[_REACH, _REACH])
     peaks[_REACH - 1 : _REACH + 2, _REACH - 1 : _REACH + 2] = False
-    shifts = (np.argwhere(peaks) - _REACH)[np.argsort(-scores[peaks], kind="stable")[:_MOST]]
-    return [homography @ invert(grid.from_target) @ zoom(1, -x, -y) @ grid.from_target for y, x in shifts.tolist()]
+    shifts = (np.argwhere(peaks) - _REACH)[np.argsort(-scores[peaks], kind="stable")[:_MOST], ::-1]
+    flatten = _flattening(target.polygon)
+    steps = project(middle + shifts, flatten @ invert(grid.from_target)) - project(focus, flatten)
+    return [homography @ invert(flatten) @ zoom(1, -x, -y) @ flatten for x, y in steps.tolist()]
 
 
 def quarter_turn(polygon: np.ndarray) -> np.ndarray:
-    """Of a target about its middle. Four corners are taken for a rectangle in perspective."""
-    flatten = zoom(1, *centre(polygon))
-    if len(polygon) == 4:
-        top, right, bottom, left = np.hypot(*(np.roll(polygon, -1, axis=0) - polygon).T) / 4
-        flat = rectangle(-top - bottom, -left - right, top + bottom, left + right)
-        flatten = cv2.getPerspectiveTransform(polygon.astype(np.float32), flat.astype(np.float32))
+    """Of a target about its middle."""
+    flatten = _flattening(polygon)
     return invert(flatten) @ np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]) @ flatten
+
+
+def _flattening(polygon: np.ndarray) -> np.ndarray:
+    """To the target as seen from the front, about its middle. Four corners are taken for a rectangle in perspective."""
+    if len(polygon) != 4:
+        return zoom(1, *centre(polygon))
+    top, right, bottom, left = np.hypot(*(np.roll(polygon, -1, axis=0) - polygon).T) / 4
+    flat = rectangle(-top - bottom, -left - right, top + bottom, left + right)
+    return cv2.getPerspectiveTransform(polygon.astype(np.float32), flat.astype(np.float32))
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:

@@ -48,8 +48,9 @@ def test_the_homography_is_refined_to_a_fraction_of_a_pixel(scene, view):
 
 @pytest.mark.parametrize(("first", "second"), [((74, 0, 0), (78, 90, 0)), ((70, 30, 50), (75, 130, -20))])
 def test_both_views_may_be_steep(grey, first, second):
-    shots = [Scene(grey("graf1.png"), np.full((9, 9), 90, np.uint8)).view(*view, 520) for view in (first, second)]
-    (target, own), (frame, quad) = shots
+    scene = Scene(grey("graf1.png"), np.full((9, 9), 90, np.uint8))
+    (target, own), (frame, quad) = scene.view(*first, 520), scene.view(*second, 520)
+    frame, quad = frame[::-1, ::-1], (639, 479) - quad  # or both would show the same noise
     result = cvmatch.findTarget(target, frame)
     assert result.found and cv2.isContourConvex(np.float32(result.outline))
     assert np.abs(project(own, result.homography) - quad).max() < 6

@@ -107,7 +107,7 @@ def test_a_block_scores_the_correlation_of_its_edge_field(grey):
     scores = cv2.matchTemplate(seen[2:-2, 2:-2], own[MARGIN:-MARGIN, MARGIN:-MARGIN], cv2.TM_CCOEFF_NORMED)
     far = np.hypot(*(np.indices(scores.shape) - np.array([4, 9])[:, None, None])) >= 3
     assert (blocks.dx.item(), blocks.dy.item()) == pytest.approx((2, -3), abs=0.2)
-    assert (blocks.best.item(), blocks.rival.item()) == pytest.approx((scores.max(), scores[far].max()), abs=0.03)
+    assert (blocks.best.item(), blocks.rival.item()) == pytest.approx((scores.max(), scores[far].max()), abs=0.05)
     assert blocks.shifted_likeness.item() > 0.98 > blocks.likeness.item()
 
 

@@ -25,7 +25,7 @@ _SQUARE, _INNER = np.column_stack([rectangle(-1, -1, 1, 1), np.ones(4)]), 1 / ma
 
 
 def inner_points(quad: np.ndarray) -> np.ndarray:
-    """Four points well inside a region. A homography misses least of a lens's distortion there, and most at the corners."""
+    """Four points well inside a region, where a homography misses far less of a lens's bending than at the corners."""
     homographies = _basis(np.concatenate([quad, np.ones_like(quad[..., :1])], -1)) @ np.linalg.inv(_basis(_SQUARE))
     points = (_SQUARE * (_INNER, _INNER, 1)) @ np.swapaxes(homographies, -1, -2)
     return points[..., :2] / points[..., 2:]

@@ -13,6 +13,7 @@ from cvmatch.tracking.planar.target import Target
 from cvmatch.tracking.planar.verdicts import fit_of, rule, sparse_fit
 
 _WORSE = 0.85  # of the merit that was last vouched for; a fall to below it goes before the judge
+_SWAPPED = 0.12  # of the target's middle; nothing covers so much of it from one frame to the next
 _GOOD = 0.75  # merit, at which alignment is believed where the judge finds too little to go on
 _DOUBTFUL = 0.6  # merit, below which a blurred fit may be of something else
 _FIRST_CHECK, _CHECK_EVERY = 8, 64  # doubtful frames before a search makes sure, and between later ones
@@ -74,6 +75,8 @@ class Pursuit:
         verdict = rule(self.target, frame, fit.pose if fit else self._motion @ last.pose, held=True)
         if verdict.fault is None:
             fit = fit_of(self.target, frame, verdict, fit)
+            if fit and fit.merit < _WORSE * last.merit and verdict.evidence.holes > _SWAPPED:
+                fit = None
         elif fit and (verdict.fault is Fault.LOOKALIKE or (verdict.fault is Fault.CHANCE and fit.merit < _GOOD)):
             fit = None
         self._confirmed, self._vouched = verdict.fault is None, fit.merit if fit else 1.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvmatch.descriptors.cnn import CNN
 from cvmatch.finding.consensus import Proposal, propose
-from cvmatch.finding.judge import Verdict, choose, is_new
+from cvmatch.finding.judge import Fault, Verdict, choose, is_new
 from cvmatch.finding.keypoints import Described, from_poses, match, placed
 from cvmatch.finding.looks import Look, at_level, tiles
 from cvmatch.finding.pictures import halvings
@@ -77,6 +77,8 @@ def search(target: Target, frame: Frame, last: Fit | None, where: Sought) -> Fit
                     break
                 sparse = best_of(sparse, sparse_fit(target, frame, verdict))
         best = choose(target.quad, verdicts)
+        if best and best.fault is Fault.AMBIGUOUS:
+            break
         if fit := (fit_of(target, frame, best) if best and best.fault is None else sparse):
             return _choose_turn(target, frame, fit, IDENTITY if last is None else last.pose)
     return None

@@ -43,7 +43,7 @@ def sparse_fit(target: Target, frame: Frame, verdict: Verdict) -> Fit | None:
     """A few spots, or a tiny target, give little evidence however well they fit. Then the fit must be flawless."""
     if verdict.fault not in (Fault.CHANCE, Fault.LOOSE) or not is_plausible(verdict.homography, target.quad):
         return None
-    if not len(target.spots) and area(project(target.quad, verdict.homography)) > _SPARSE:
+    if not len(target.spots) and area(target.quad) > _SPARSE:
         return None
     fit = target.align(frame, verdict.homography)
     return fit if fit and fit.merit >= _FLAWLESS else None
