@@ -59,6 +59,7 @@ def _tracking() -> None:
         tracker = PlanarTracker()
         tracker.setTarget(picture)
         tracker.update(picture)
+        tracker.update(picture[::-1])
 
 
 def _fused() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cvmatch.cli.playback import Follower
 from cvmatch.cli.window import KEYS, Window
@@ -41,7 +42,7 @@ class Session(Follower):
     def track(self, image: np.ndarray) -> None:
         self.found += any(ok for ok, _ in PlanarTracker.updateAll(self.trackers, image))
 
-    def select(self, image: np.ndarray, roi: object) -> None:
+    def select(self, image: np.ndarray, roi: ArrayLike) -> None:
         tracker = PlanarTracker()
         tracker.init(image, roi)
         self.trackers.append(tracker)

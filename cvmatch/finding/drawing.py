@@ -37,7 +37,7 @@ def drawTarget(
     if not isinstance(result, TargetResult):
         raise error(f"result must be what findTarget returned, not {type(result).__name__}")
     lines = as_flag(lines, "lines")
-    legend = "green: agrees with the outline, red: does not" if result.found else ""
+    legend = "green: agrees with the outline, red: does not" if result.found and not result.inliers.all() else ""
     caption = f"{result}\n{legend}" if caption is None else as_utf8(caption, "caption")
     own, seen, right = pixels_of(target, "target"), pixels_of(scene, "scene"), result.inliers
     own = split_alpha(own, "target")[0] if own.ndim == 3 and own.shape[2] == 4 else own
@@ -62,7 +62,7 @@ def drawTarget(
     for row, text in enumerate(caption.splitlines()):
         origin = (10, len(canvas) - _CAPTION + 22 * (row + 1))
         cv2.putText(canvas, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
-    return canvas
+    return np.asarray(canvas, np.uint8)
 
 
 def _side_by_side(*given: np.ndarray) -> tuple[np.ndarray, ...]:

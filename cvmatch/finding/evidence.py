@@ -102,8 +102,8 @@ def _chance(residuals: np.ndarray, margin: np.ndarray) -> float:
     """Lines of text and rows of windows put many blocks' best shifts on one line, and so a few at any point of it."""
     side = 2 * REACH + 1
     x, y = (np.rint(residuals).clip(-REACH, REACH).astype(int) + REACH).T
-    votes = np.bincount(y * side + x, margin, side**2).reshape(side, side)
-    votes = cv2.boxFilter(votes, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
+    counts = np.bincount(y * side + x, margin, side**2).reshape(side, side)
+    votes = cv2.boxFilter(counts, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
     votes[REACH - 3 : REACH + 4, REACH - 3 : REACH + 4] = 0
     return float(votes.max())
 
@@ -138,7 +138,7 @@ def _glare(blocks: Blocks, alike: np.ndarray, gain: float) -> np.ndarray:
 
 def _in_one_piece(chosen: np.ndarray, telling: np.ndarray) -> np.ndarray:
     """The chosen blocks that hang together with several telling ones."""
-    count, labels = cv2.connectedComponents(chosen.view(np.uint8))
+    count, labels = _pieces(chosen)
     return chosen & (np.bincount(labels[telling], minlength=count) >= _PIECE)[labels]
 
 
@@ -157,10 +157,14 @@ def _within_the_rim(pieces: np.ndarray, grid: Grid) -> np.ndarray:
         return image[y, x].astype(int)
 
     steps = np.abs(at(grid.scene, points + 4 * inward) - at(grid.scene, points - 4 * inward)) > _STEP
-    count, labels = cv2.connectedComponents(pieces.view(np.uint8))
+    count, labels = _pieces(pieces)
     touched = at(labels, (points + side / 2 * inward - MARGIN) / side)
     rim, shown = np.bincount(touched, minlength=count), np.bincount(touched, steps, count)
     return pieces & ((rim > side) & (shown > 0.6 * rim))[labels]
+
+
+def _pieces(chosen: np.ndarray) -> tuple[int, np.ndarray]:
+    return cv2.connectedComponents(chosen.view(np.uint8))
 
 
 def _grown(chosen: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from cvmatch.finding.consensus import NOWHERE
 from cvmatch.finding.evidence import Evidence
 from cvmatch.finding.pictures import Picture
 from cvmatch.finding.readings import AREAS, Reading, descend, read
-from cvmatch.finding.rivals import quarter_turn, shifted_rivals
+from cvmatch.finding.rivals import shifted_rivals, turned_rivals
 from cvmatch.geometry.homographies import project
 from cvmatch.geometry.polygons import area, centre, hull, shared_area
 
@@ -99,6 +99,10 @@ def judge(
     def standing(verdict: Verdict) -> float:
         return verdict.evidence.agreement if exact else _TIE * math.log(verdict.merit + 1e-9) / math.log(_WEAK_TIE)
 
+    def hear(poses: list[np.ndarray]) -> None:
+        fresh = [pose for pose in poses if is_new(target.polygon, pose, tried)]
+        tried.extend(_rule(target, scene, pose, NOWHERE, finest, held) for pose in fresh)
+
     while climbed < min(len(tried), _ROUNDS):
         tried[climbed:] = sorted(tried[climbed:], key=standing, reverse=True)
         start, climbed = tried[climbed], climbed + 1
@@ -107,9 +111,9 @@ def judge(
         if standing(start) < best - slack:
             break
         poses = shifted_rivals(target, scene, start.homography, centre(start.points)) if len(start.points) else []
-        poses += [start.homography @ quarter_turn(target.polygon)] if poses and start is first else []
-        fresh = [pose for pose in poses if is_new(target.polygon, pose, tried)]
-        tried += [_rule(target, scene, pose, NOWHERE, finest, held) for pose in fresh]
+        hear(poses)
+        if start is first and any(other.fault is None for other in tried[1:]):
+            hear(turned_rivals(target, scene, first.homography))
     verdict = max(tried, key=standing)
     # The less of the best place agrees, the less a small difference says.
     least = standing(verdict) - (np.interp(verdict.evidence.agreement, *_WIDER_TIE) if exact else _TIE)

@@ -72,7 +72,7 @@ def by_edges(
         scores = cv2.idft(cv2.mulSpectrums(spectrum, cv2.dft(placed), 0, conjB=True))[..., 0]
         # A rim or a horizon gives a broad ridge; the right place gives a sharp peak.
         scores = np.roll(scores, (height - round(seen_middle[1]), width - round(seen_middle[0])), (0, 1))
-        scores -= cv2.blur(scores, (5, 5))
+        scores = cv2.subtract(scores, cv2.blur(scores, (5, 5)))
         _, best, _, (x, y) = cv2.minMaxLoc(scores)
         warp[:, 2] += np.array([x, y]) + seen_middle.round() - (width, height)
         return best / (float(cv2.norm(scores)) + 1e-9), warp

@@ -17,7 +17,7 @@ class TargetResult:
             the target's image reaches towards the horizon of the matched plane, the outline is of the part before it.
         targetPoints: the matched points of the target, N x 2.
         scenePoints: those of the scene, N x 2.
-        inliers: N booleans, true for the matches that agree with `homography`.
+        inliers: N booleans, true for the matches that agree with `homography`. Only a named method reports any others.
         reason: why the target was not found, in words; empty if it was.
         score: the share of the target's detail within the scene that looks as it should, from 0 to 1.
         localHomographies: each match's own homography, N x 3 x 3, if the one-way matcher made the matches.
@@ -43,4 +43,5 @@ class TargetResult:
     def __str__(self) -> str:
         if not self.found:
             return f"target not found: {self.reason}"
-        return f"target found: {len(self.inliers)} matches, {self.inliers.sum()} agree on one homography"
+        matches = f"{len(self.inliers)} matches" + ("" if self.inliers.all() else f", of which {self.inliers.sum()}")
+        return f"target found: {matches} agree on one homography"

@@ -11,10 +11,26 @@ from cvmatch.geometry.polygons import centre, rectangle
 _AREA, _REACH, _NEAR = 72**2, 30, 22  # pixels of the target, of the farthest shift, and of a neighbourhood
 _LIKELY = 0.6  # of the correlation in place
 _MOST = 4
+_QUARTER_TURN = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
 
 
 def shifted_rivals(target: Picture, scene: Picture, homography: np.ndarray, focus: np.ndarray) -> list[np.ndarray]:
-    """Homographies, the likeliest first."""
+    """Homographies that differ from one that fits by a shift, the likeliest first."""
+    return _shifted(target, scene, homography, focus, fits=True)[:_MOST]
+
+
+def turned_rivals(target: Picture, scene: Picture, homography: np.ndarray) -> list[np.ndarray]:
+    """The likeliest that differ from it by quarter turns about the target's middle, and a shift."""
+    flatten, rivals = _flattening(target.polygon), []
+    for _ in range(3):
+        homography = homography @ invert(flatten) @ _QUARTER_TURN @ flatten
+        rivals += _shifted(target, scene, homography, centre(target.polygon), fits=False)[:1]
+    return rivals
+
+
+def _shifted(
+    target: Picture, scene: Picture, homography: np.ndarray, focus: np.ndarray, fits: bool
+) -> list[np.ndarray]:
     if (overlap := Overlap.of(target, scene, homography, focus)) is None:
         return []
     grid = Grid.of(target, scene, overlap, _AREA, 1, _REACH)
@@ -24,19 +40,14 @@ def shifted_rivals(target: Picture, scene: Picture, homography: np.ndarray, focu
     ys, xs = np.ogrid[: own.shape[0], : own.shape[1]]
     own *= np.exp(-(((xs - middle[0]) / _NEAR) ** 2)) * np.exp(-(((ys - middle[1]) / _NEAR) ** 2)) * (grid.counted > 0)
     scores = cv2.matchTemplate(seen, own[_REACH:-_REACH, _REACH:-_REACH], cv2.TM_CCORR)
-    scores *= np.sign(scores[_REACH, _REACH])
-    peaks = (scores == cv2.dilate(scores, np.ones((3, 3), np.uint8))) & (scores > _LIKELY * scores[_REACH, _REACH])
-    peaks[_REACH - 1 : _REACH + 2, _REACH - 1 : _REACH + 2] = False
+    scores *= np.sign(scores[_REACH, _REACH]) if fits else 1
+    peaks = scores == cv2.dilate(scores, np.ones((3, 3), np.uint8))
+    peaks &= scores > _LIKELY * (scores[_REACH, _REACH] if fits else np.abs(scores).max())
+    peaks[_REACH - 1 : _REACH + 2, _REACH - 1 : _REACH + 2] &= not fits
     shifts = (np.argwhere(peaks) - _REACH)[np.argsort(-scores[peaks], kind="stable")[:_MOST], ::-1]
     flatten = _flattening(target.polygon)
     steps = project(middle + shifts, flatten @ invert(grid.from_target)) - project(focus, flatten)
     return [homography @ invert(flatten) @ zoom(1, -x, -y) @ flatten for x, y in steps.tolist()]
-
-
-def quarter_turn(polygon: np.ndarray) -> np.ndarray:
-    """Of a target about its middle."""
-    flatten = _flattening(polygon)
-    return invert(flatten) @ np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]) @ flatten
 
 
 def _flattening(polygon: np.ndarray) -> np.ndarray:

@@ -64,13 +64,14 @@ def findTarget(
     verdict, matches = _hear(own, seen, [proposer.by_method(named)] if named else proposer.stages())
     if verdict and verdict.fault is None:
         result = _found(own, seen, verdict, matches)
+        result = result if named else _inliers_of(result)  # the rest were never more than candidates
     else:
         fault = verdict.fault if verdict and verdict.fault else Fault.CHANCE
         if fault is not Fault.AMBIGUOUS:
             mirror = own.mirrored()
             mirrored, _ = _hear(mirror, seen, [proposer.mirrored(mirror)])
             fault = Fault.MIRRORED if mirrored and mirrored.fault is None else fault
-        result = _with_matches(TargetResult(False, reason=fault.value), proposer.matches, 0)
+        result = _with_matches(TargetResult(False, reason=fault.value), proposer.matches if named else None, 0)
     seconds = proposer.learning_seconds, time.perf_counter() - start - proposer.learning_seconds
     return replace(result, keypointCounts=proposer.keypoint_counts, seconds=seconds)
 
@@ -119,6 +120,12 @@ def _with_matches(result: TargetResult, matches: Matches | None, tolerance: floa
     return replace(
         result, targetPoints=own, scenePoints=seen, inliers=misses < tolerance, localHomographies=matches.poses
     )
+
+
+def _inliers_of(result: TargetResult) -> TargetResult:
+    kept, poses = result.inliers, result.localHomographies
+    own, seen, poses = result.targetPoints[kept], result.scenePoints[kept], None if poses is None else poses[kept]
+    return replace(result, targetPoints=own, scenePoints=seen, inliers=kept[kept], localHomographies=poses)
 
 
 def _outline(homography: np.ndarray, shape: tuple[int, ...], focus: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ def test_a_trained_basis_serves_match(data, tmp_path):
 @pytest.mark.parametrize(
     ("sample", "counts", "least"),
     [
-        ("box_in_scene", r"(\d+) agree", 25),
+        ("box_in_scene", r"(\d+) matches agree", 25),
         ("graf", r"(\d+) of \d+ within", 180),
         ("chessboard", r"(\d+) of \d+ poses", 25),
     ],

@@ -58,7 +58,7 @@ class Plane:
         kept = np.ones(len(every) - 1, bool)
         if len(kept) > _MOST:
             gaps = np.abs(every[1:, None] - every).max(axis=(2, 3))
-            kept[np.where(np.tri(*gaps.shape, dtype=bool), gaps, np.inf).min(axis=1).argmin()] = False
+            kept[np.where(np.tri(len(gaps), len(every)) > 0, gaps, np.inf).min(axis=1).argmin()] = False
         if kept[-1]:
             self.sightings, self.errors, self._solved = (
                 every[1:][kept],

@@ -64,7 +64,7 @@ class Target:
         if 2 * area(visible) < area(quad):
             where = "more than half" if area(visible) else "wholly"
             raise error(f"roi lies {where} outside the image, which is {frame.shape[1]} x {frame.shape[0]}")
-        view = _cut(frame, visible, np.eye(3), mask and (mask, IDENTITY))
+        view = _cut(frame, visible, np.eye(3), mask, IDENTITY)
         if not _is_trackable(view):
             raise error(f"{name} has nothing to track: it needs contrast, with corners or spots in several places")
         return cls(quad, [view])
@@ -98,7 +98,7 @@ class Target:
         fit = drawing.align(frame) if drawing else None
         if fit is None or fit.merit < _TRUSTED:
             return self
-        view = _cut(frame, visible, invert(fit.pose), first.mask and (first.mask, fit.pose @ first.to_target))
+        view = _cut(frame, visible, invert(fit.pose), first.mask, fit.pose @ first.to_target)
         if len(self.views) < MAX_VIEWS:
             return Target(self.quad, [*self.views, view], self.matcher.clone())
         return Target(self.quad, [first, *self.views[2:], view])
@@ -138,16 +138,15 @@ def _keypoint_level(view: Appearance) -> int:
 
 
 def _cut(
-    frame: Frame, polygon: np.ndarray, to_target: np.ndarray, mask: tuple[Levels, np.ndarray] | None
+    frame: Frame, polygon: np.ndarray, to_target: np.ndarray, mask: Levels | None, mask_to_frame: np.ndarray
 ) -> Appearance:
-    """`mask` comes with the homography from it to the frame."""
     level = halvings(area(polygon), MAX_PICTURE_AREA)
     part = frame.part(bounds(polygon, _MARGIN << level))
     left, top, right, bottom = (max(side, 0) for side in bounds(project(polygon, part.into(level)), _MARGIN))
     to_picture = zoom(1, left, top) @ part.into(level)
     picture = part[level][top:bottom, left:right].copy()
     opaque = (
-        None if mask is None else Levels(cv2.warpPerspective(mask[0][0], to_picture @ mask[1], picture.shape[::-1]))
+        None if mask is None else Levels(cv2.warpPerspective(mask[0], to_picture @ mask_to_frame, picture.shape[::-1]))
     )
     return Appearance(Levels(picture), project(polygon, to_picture), to_target @ invert(to_picture), opaque)
 

@@ -143,10 +143,9 @@ class PlanarTracker(Algorithm):
             return None
         extent, plane, points = np.array(self.getSize()) if given is None else given, pursuit.plane, None
         with opencv_failing_as(_NO_POSE), np.errstate(all="ignore"):
-            with suppress(np.linalg.LinAlgError):
-                points = plane and plane.placed(
-                    camera, pursuit.shape[1], extent, given is not None and not plane.is_box
-                )
+            if plane:
+                with suppress(np.linalg.LinAlgError):
+                    points = plane.placed(camera, pursuit.shape[1], extent, given is not None and not plane.is_box)
             points = inner_points(rectangle(0, 0, 1, 1)) * extent if points is None else points
             rvec, tvec = solve_pose(seen, points, camera, pursuit.fit.error / 3, pursuit.rotation)
         if not np.isfinite([rvec, tvec]).all():

@@ -33,7 +33,7 @@ def fit_of(target: Target, frame: Frame, verdict: Verdict, aligned: Fit | None =
         return None
     if not (aligned and same_place(target.quad, aligned.pose, pose)):
         drawing = target.draw(pose, frame.shape)
-        aligned = drawing and drawing.align(frame, skip=max(drawing.coarsest - drawing.finest - 1, 0))
+        aligned = drawing.align(frame, skip=max(drawing.coarsest - drawing.finest - 1, 0)) if drawing else None
     if aligned and same_place(target.quad, aligned.pose, pose):
         return aligned
     return Fit(pose, agreement, verdict.error * math.sqrt(area(project(target.quad, pose))), agreement)
