@@ -67,9 +67,10 @@ class Verdict(NamedTuple):
 
     @property
     def convincing(self) -> bool:
-        """Whether other proposals need not be heard."""
+        """Whether other proposals need not be heard: the support is ample, much agrees and little differs."""
         evidence = self.evidence
-        return self.fault is None and self.certainty > 3 and evidence.agreement > 0.45 and evidence.conflict < 0.15
+        final = self.fault is None or (self.fault is Fault.AMBIGUOUS and evidence.agreement > _COMPLETE)
+        return final and self.certainty > 3 and evidence.agreement > 0.45 and evidence.conflict < 0.15
 
     @property
     def merit(self) -> float:
@@ -93,35 +94,56 @@ def judge(
     first = _rule(target, scene, homography, support, finest, held)
     if not len(first.points):
         return first
-    # A repeated pattern also fits one period off. Climb to the best place, and see whether it stands alone.
-    exact, tried, climbed = first.fidelity > _REPRODUCTION, [first], 0
+    places = _Places(target, scene, first, finest, held)
+    places.climb()
+    best, *ties = places.leaders()
+    moved = [other for other in ties if not _same_outline(target, best, other)]
+    if moved and not held and best.fault is None:
+        return best._replace(fault=Fault.AMBIGUOUS)
+    return first if any(other is first for other in ties) else best
 
-    def standing(verdict: Verdict) -> float:
-        return verdict.evidence.agreement if exact else _TIE * math.log(verdict.merit + 1e-9) / math.log(_WEAK_TIE)
 
-    def hear(poses: list[np.ndarray]) -> None:
-        fresh = [pose for pose in poses if is_new(target.polygon, pose, tried)]
-        tried.extend(_rule(target, scene, pose, NOWHERE, finest, held) for pose in fresh)
+class _Places:
+    """The overlapping places at which a repeated pattern fits, since it also fits one period off."""
 
-    while climbed < min(len(tried), _ROUNDS):
-        tried[climbed:] = sorted(tried[climbed:], key=standing, reverse=True)
-        start, climbed = tried[climbed], climbed + 1
-        best = max(map(standing, tried))
-        slack = 0 if start.fault else _TIE if best > _COMPLETE or not exact else _WORTH_CLIMBING
-        if standing(start) < best - slack:
-            break
-        poses = shifted_rivals(target, scene, start.homography, centre(start.points)) if len(start.points) else []
-        hear(poses)
-        if start is first and any(other.fault is None for other in tried[1:]):
-            hear(turned_rivals(target, scene, first.homography))
-    verdict = max(tried, key=standing)
-    # The less of the best place agrees, the less a small difference says.
-    least = standing(verdict) - (np.interp(verdict.evidence.agreement, *_WIDER_TIE) if exact else _TIE)
-    ties = [other for other in tried if other is verdict or (other.fault is None and standing(other) > least)]
-    if any(other is first for other in ties) and (held or _same_outline(target, verdict, first)):
-        verdict = first
-    unique = held or all(_same_outline(target, verdict, other) for other in ties)
-    return verdict if unique or verdict.fault else verdict._replace(fault=Fault.AMBIGUOUS)
+    def __init__(self, target: Picture, scene: Picture, first: Verdict, finest: int, held: bool) -> None:
+        self.target, self.scene, self.finest, self.held = target, scene, finest, held
+        self.tried, self.exact = [first], first.fidelity > _REPRODUCTION
+
+    def climb(self) -> None:
+        """From the best places to their neighbours, until none is better or two are perfect."""
+        for climbed in range(_ROUNDS):
+            self.tried[climbed:] = sorted(self.tried[climbed:], key=self._standing, reverse=True)
+            if climbed == len(self.tried) or not self._is_worth_climbing(start := self.tried[climbed]):
+                return
+            self._hear(shifted_rivals(self.target, self.scene, start.homography, centre(start.points)))
+            if climbed == 0 and any(other.fault is None for other in self.tried[1:]) and not self._is_hopeless():
+                self._hear(turned_rivals(self.target, self.scene, start.homography))
+
+    def leaders(self) -> list[Verdict]:
+        """The best place, and then those that cannot be told from it."""
+        best = max(self.tried, key=self._standing)
+        # The less of the best place agrees, the less a small difference says.
+        least = self._standing(best) - (np.interp(best.evidence.agreement, *_WIDER_TIE) if self.exact else _TIE)
+        accepted = (other for other in self.tried if other is not best and other.fault is None)
+        return [best, *(other for other in accepted if self._standing(other) > least)]
+
+    def _standing(self, verdict: Verdict) -> float:
+        return verdict.evidence.agreement if self.exact else _TIE * math.log(verdict.merit + 1e-9, _WEAK_TIE)
+
+    def _is_worth_climbing(self, start: Verdict) -> bool:
+        best = max(map(self._standing, self.tried))
+        slack = 0 if start.fault else _TIE if best > _COMPLETE or not self.exact else _WORTH_CLIMBING
+        return len(start.points) > 0 and self._standing(start) >= best - slack and not self._is_hopeless()
+
+    def _is_hopeless(self) -> bool:
+        best, *ties = self.leaders()
+        return best.evidence.agreement > _COMPLETE and not all(_same_outline(self.target, best, tie) for tie in ties)
+
+    def _hear(self, homographies: list[np.ndarray]) -> None:
+        for homography in homographies:
+            if is_new(self.target.polygon, homography, self.tried) and not self._is_hopeless():
+                self.tried.append(_rule(self.target, self.scene, homography, NOWHERE, self.finest, self.held))
 
 
 def choose(polygon: np.ndarray, verdicts: Sequence[Verdict]) -> Verdict | None:
@@ -132,11 +154,14 @@ def choose(polygon: np.ndarray, verdicts: Sequence[Verdict]) -> Verdict | None:
     """
 
     def overruled(verdict: Verdict) -> bool:
-        stronger = [other for other in verdicts if other.evidence.support > _OUTWEIGHS * verdict.evidence.support]
-        return any(
-            other.fault is Fault.AMBIGUOUS or (other.fault is Fault.LOOKALIKE and _overlap(polygon, verdict, other))
-            for other in stronger
-        )
+        own = verdict.evidence
+        for other in verdicts:
+            stronger = other.evidence.support > _OUTWEIGHS * own.support
+            if other.fault is Fault.AMBIGUOUS and (stronger or other.evidence.agreement > own.agreement - _TIE):
+                return True
+            if other.fault is Fault.LOOKALIKE and stronger and _overlap(polygon, verdict, other):
+                return True
+        return False
 
     standing, ranks = [some for some in verdicts if some.fault or not overruled(some)], [*Fault, None]
     return max(standing, key=lambda some: (ranks.index(some.fault), some.merit), default=None)

@@ -89,7 +89,7 @@ def _hear(target: Picture, scene: Picture, stages: Iterable[Stage]) -> tuple[Ver
             matches[id(verdict)] = proposal.matches
             if verdict.convincing:
                 break
-        if (best := choose(target.polygon, verdicts)) and best.fault is None and best.certainty > _ENOUGH:
+        if (best := choose(target.polygon, verdicts)) and (best.convincing or (best.fault is None and best.certainty > _ENOUGH)):
             break
     return best, matches.get(id(best))
 
