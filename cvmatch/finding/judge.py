@@ -38,11 +38,11 @@ _TIE, _WEAK_TIE = (
     1.4,
 )  # a difference of agreements and a ratio of supports, within which places cannot be told apart
 _WIDER_TIE = (0.9, 0.97), (0.15, _TIE)
-_WORTH_CLIMBING, _COMPLETE = 0.15, 0.95  # from a place so much worse than the best, unless that has this agreement
+_WORTH_CLIMBING, _COMPLETE = 0.15, 0.95  # agreement below the best place's, and that of a perfect place
 _OUTWEIGHS = 1.2  # ratio of supports
 _SAME_PLACE = 0.02  # of the target's size
 _AS_SHARP = 0.6  # of the scene's detail over the target's, from a coarse grid to a finer one
-_ROUNDS = 8
+_ROUNDS = 12
 
 
 class Fault(Enum):
@@ -98,7 +98,7 @@ def judge(
     places.climb()
     best, *ties = places.leaders()
     moved = [other for other in ties if not _same_outline(target, best, other)]
-    if moved and not held and best.fault is None:
+    if moved and not held:
         return best._replace(fault=Fault.AMBIGUOUS)
     return first if any(other is first for other in ties) else best
 
@@ -112,12 +112,15 @@ class _Places:
 
     def climb(self) -> None:
         """From the best places to their neighbours, until none is better or two are perfect."""
+        turned_at = -math.inf
         for climbed in range(_ROUNDS):
             self.tried[climbed:] = sorted(self.tried[climbed:], key=self._standing, reverse=True)
             if climbed == len(self.tried) or not self._is_worth_climbing(start := self.tried[climbed]):
                 return
             self._hear(shifted_rivals(self.target, self.scene, start.homography, centre(start.points)))
-            if climbed == 0 and any(other.fault is None for other in self.tried[1:]) and not self._is_hopeless():
+            repeats = sum(other.fault is None for other in self.tried) > 1
+            if repeats and self._standing(start) > turned_at + _TIE and not self._is_hopeless():
+                turned_at = self._standing(start)
                 self._hear(turned_rivals(self.target, self.scene, start.homography))
 
     def leaders(self) -> list[Verdict]:
@@ -125,15 +128,16 @@ class _Places:
         best = max(self.tried, key=self._standing)
         # The less of the best place agrees, the less a small difference says.
         least = self._standing(best) - (np.interp(best.evidence.agreement, *_WIDER_TIE) if self.exact else _TIE)
-        accepted = (other for other in self.tried if other is not best and other.fault is None)
-        return [best, *(other for other in accepted if self._standing(other) > least)]
+        near = (other for other in self.tried if other is not best and self._standing(other) > least)
+        enough = best.evidence.support / _WEAK_TIE
+        return [best, *(other for other in near if other.fault is None or other.evidence.support > enough)]
 
     def _standing(self, verdict: Verdict) -> float:
         return verdict.evidence.agreement if self.exact else _TIE * math.log(verdict.merit + 1e-9, _WEAK_TIE)
 
     def _is_worth_climbing(self, start: Verdict) -> bool:
         best = max(map(self._standing, self.tried))
-        slack = 0 if start.fault else _TIE if best > _COMPLETE or not self.exact else _WORTH_CLIMBING
+        slack = 0 if start.fault else _WORTH_CLIMBING if self.exact else _TIE
         return len(start.points) > 0 and self._standing(start) >= best - slack and not self._is_hopeless()
 
     def _is_hopeless(self) -> bool:

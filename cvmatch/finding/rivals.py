@@ -8,7 +8,7 @@ from cvmatch.finding.pictures import Picture
 from cvmatch.geometry.homographies import invert, project, zoom
 from cvmatch.geometry.polygons import centre, rectangle
 
-_AREA, _REACH, _NEAR = 72**2, 30, 22  # pixels of the target, of the farthest shift, and of a neighbourhood
+_AREA, _REACH, _NEAR = 72**2, 46, 22  # pixels of the target, of the farthest shift, and of a neighbourhood
 _LIKELY = 0.6  # of the correlation in place
 _MOST = 4
 _QUARTER_TURN = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
@@ -24,7 +24,7 @@ def turned_rivals(target: Picture, scene: Picture, homography: np.ndarray) -> li
     flatten, rivals = _flattening(target.polygon), []
     for _ in range(3):
         homography = homography @ invert(flatten) @ _QUARTER_TURN @ flatten
-        rivals += _shifted(target, scene, homography, centre(target.polygon), fits=False)[:1]
+        rivals += _shifted(target, scene, homography, centre(target.polygon), fits=False)[:2]
     return rivals
 
 

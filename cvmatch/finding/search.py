@@ -89,7 +89,10 @@ def _hear(target: Picture, scene: Picture, stages: Iterable[Stage]) -> tuple[Ver
             matches[id(verdict)] = proposal.matches
             if verdict.convincing:
                 break
-        if (best := choose(target.polygon, verdicts)) and (best.convincing or (best.fault is None and best.certainty > _ENOUGH)):
+        best = choose(target.polygon, verdicts)
+        if best and (
+            best.convincing or (best.fault is None and best.certainty > _ENOUGH)
+        ):
             break
     return best, matches.get(id(best))
 
