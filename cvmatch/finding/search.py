@@ -90,9 +90,7 @@ def _hear(target: Picture, scene: Picture, stages: Iterable[Stage]) -> tuple[Ver
             if verdict.convincing:
                 break
         best = choose(target.polygon, verdicts)
-        if best and (
-            best.convincing or (best.fault is None and best.certainty > _ENOUGH)
-        ):
+        if best and (best.convincing or (best.fault is None and best.certainty > _ENOUGH)):
             break
     return best, matches.get(id(best))
 
