@@ -59,7 +59,13 @@ def main() -> None:
 
 @main.group(
     cls=_Commands,
-    modules={"oneway": "train_oneway", "cnn": "train_network", "deepcd": "train_network", "sparse": "train_sparse"},
+    modules={
+        "keypoints": "train_keypoints",
+        "oneway": "train_oneway",
+        "cnn": "train_network",
+        "deepcd": "train_network",
+        "sparse": "train_sparse",
+    },
 )
 def train() -> None:
     """Train a model on your own images."""

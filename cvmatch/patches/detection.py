@@ -14,10 +14,10 @@ from cvmatch.core.files import StrPath
 from cvmatch.core.images import as_mask
 from cvmatch.core.settings import Settings
 from cvmatch.core.types import Image, KeyPoints, Mask, Matrix
-from cvmatch.patches.detector import find_peaks
 from cvmatch.patches.foreign import ForeignDetector, KeypointFinder, make_detector
 from cvmatch.patches.keypoints import COLUMNS, Detection, to_table
 from cvmatch.patches.opencv_options import OpenCVOptions, Tuned, Tuning
+from cvmatch.patches.peaks import find_peaks
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.patches.regions import region_frames
 from cvmatch.patches.selection import select

@@ -14,33 +14,33 @@ from cvmatch.patches.keypoints import RESPONSE, X, Y
 _CELLS = 300
 _FEWEST_CELLS = 60  # with peaks; fewer are an object on a blank ground
 _GOOD = 0.75  # the quantile of the cells' strongest peaks that stands for the scene
-_GLARING = 3.5  # times that; in a photograph, few cells reach it
-_FEWEST_GLARING = 8  # cells; fewer cannot outvote anything
-_LEAD = 2.0  # the nth peak of a glaring cell is at most _LEAD / n times as strong as the scene
+_GLARING, _FEWEST_GLARING = 3.2, 100  # a photograph rarely has this many peaks of this many times the scene's contrast
+_BRIGHT = 2.0  # once it has, cells are thinned from this many times the scene's contrast up
+_LEAD = 2.0  # the nth peak of a thinned cell responds at most _LEAD / n times as strongly as the scene
 
 
-def dim_glare(peaks: np.ndarray, shape: tuple[int, int]) -> None:
+def dim_glare(peaks: np.ndarray, contrasts: np.ndarray, shape: tuple[int, int]) -> None:
     """Lowers the responses in glaring cells, so that each competes as a good cell of the scene does."""
     side = math.sqrt(shape[0] * shape[1] / _CELLS)
-    best, cells = (
-        np.zeros((int(shape[0] / side) + 1, int(shape[1] / side) + 1), np.float32),
-        np.empty(len(peaks), np.intp),
-    )
-    _strongest_in_cells(peaks, 1 / side, cells, best)
-    strengths = np.sort(best[best > 0])
-    if len(strengths) < _FEWEST_CELLS:
+    columns, cells = int(shape[1] / side) + 1, np.empty(len(peaks), np.intp)
+    best = np.zeros((2, (int(shape[0] / side) + 1) * columns), np.float32)
+    _strongest_in_cells(peaks, contrasts, side, columns, cells, best)
+    ranked = np.sort(best[:, best[0] > 0])
+    if ranked.shape[1] < _FEWEST_CELLS:
         return
-    scene = strengths[int(_GOOD * len(strengths))]
-    glaring = best.ravel() > _GLARING * scene
-    if np.count_nonzero(glaring) >= _FEWEST_GLARING:
-        rows = np.flatnonzero(glaring[cells])
+    contrast, response = ranked[:, int(_GOOD * ranked.shape[1])]
+    if np.count_nonzero(contrasts > _GLARING * contrast) >= _FEWEST_GLARING:
+        rows = np.flatnonzero(best[0, cells] > _BRIGHT * contrast)
         rows = rows[np.lexsort([-peaks[rows, RESPONSE], cells[rows]])]
         ranks = np.arange(1, len(rows) + 1) - np.searchsorted(cells[rows], cells[rows])
-        peaks[rows, RESPONSE] = np.minimum(peaks[rows, RESPONSE], _LEAD * scene / ranks)
+        peaks[rows, RESPONSE] = np.minimum(peaks[rows, RESPONSE], _LEAD * response / ranks)
 
 
 @kernel
-def _strongest_in_cells(peaks: np.ndarray, shrink: float, cells: np.ndarray, best: np.ndarray) -> None:
+def _strongest_in_cells(
+    peaks: np.ndarray, contrasts: np.ndarray, side: float, columns: int, cells: np.ndarray, best: np.ndarray
+) -> None:
+    """Each peak's cell, and each cell's highest contrast and highest response."""
     for n in range(len(peaks)):
-        row, column = int(peaks[n, Y] * shrink), int(peaks[n, X] * shrink)
-        cells[n], best[row, column] = row * best.shape[1] + column, max(best[row, column], peaks[n, RESPONSE])
+        cell = cells[n] = int(peaks[n, Y] / side) * columns + int(peaks[n, X] / side)
+        best[0, cell], best[1, cell] = max(best[0, cell], contrasts[n]), max(best[1, cell], peaks[n, RESPONSE])

@@ -50,13 +50,14 @@ def _band_gains() -> np.ndarray:
 _GAINS = _band_gains()
 
 
-def above_noise(pyramid: ScaleSpace, peaks: np.ndarray) -> np.ndarray:
-    """Whether each peak, whose response is its contrast, stands out from the noise."""
+def above_noise(pyramid: ScaleSpace, peaks: np.ndarray, contrasts: np.ndarray | None = None) -> np.ndarray:
+    """Whether each peak stands out from the noise. By default, its response is its contrast."""
+    contrasts = peaks[:, RESPONSE].copy() if contrasts is None else contrasts
     height, width = pyramid.shape
     kept = np.ones(len(peaks), np.bool_)
     if min(height, width) >= _CELL:
         cells, shades = np.empty((height // _CELL, width // _CELL, _COUNT)), np.zeros((_SHADES, _COUNT + 1))
-        _judge(pyramid.pixels, pyramid.planes, peaks, cells, shades, np.empty(len(peaks), np.uint8), kept)
+        _judge(pyramid.pixels, pyramid.planes, peaks, contrasts, cells, shades, np.empty(len(peaks), np.uint8), kept)
     return kept
 
 
@@ -129,6 +130,7 @@ def _judge(
     pixels: np.ndarray,
     planes: np.ndarray,
     peaks: np.ndarray,
+    contrasts: np.ndarray,
     cells: np.ndarray,
     shades: np.ndarray,
     steps: np.ndarray,
@@ -153,7 +155,7 @@ def _judge(
         # Correcting a lens's shading makes the corners noisier. A cell that is as white as the blank ones shows it.
         if noise > 0 and fine > 0 and cells[row, column, _MEDIUM] * fine < 1.3 * cells[row, column, _FINE] * noise:
             noise *= min(max(cells[row, column, _FINE] / fine, 1.0), 2.0)
-        deviations = peaks[n, RESPONSE] * peaks[n, SIZE] / (_MARGIN * _DEVIATION * noise)
+        deviations = contrasts[n] * peaks[n, SIZE] / (_MARGIN * _DEVIATION * noise)
         steps[n] = int(min(deviations, _SURE) * _STEPS)
         counts[steps[n]] += 1
     # The lowest threshold that keeps few enough false peaks (Benjamini and Hochberg), so a dim scene keeps weak ones.

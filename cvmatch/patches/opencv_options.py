@@ -13,8 +13,8 @@ from cvmatch.core.checks import as_flag, as_float, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.locks import lock_of
 from cvmatch.geometry.scale_space import patch_grid
-from cvmatch.patches.detector import MIN_CONTRAST
 from cvmatch.patches.keypoints import LEVEL, SIZE, X, Y, round_frames
+from cvmatch.patches.peaks import MIN_CONTRAST
 from cvmatch.patches.pyramid import ScaleSpace
 from cvmatch.patches.sampler import sample_patches
 
@@ -60,7 +60,7 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
 # A blob's contrast in grey levels, for one unit of each threshold. At OpenCV's defaults, a frame that fills ORB's or
 # SIFT's budget fills ours.
 _CONTRAST_OF_FAST, _CONTRAST_OF_SIFT = 0.5, 750.0
-_LEVEL_ZERO_SIZE = 3.4  # what stands for ORB's full-size level; the few smaller keypoints join it
+_LEVEL_ZERO_SIZE = 2.8  # what stands for ORB's full-size level; the few smaller keypoints join it
 _CURVATURE_SIDE, _CURVATURE_WINDOW = 4, 2.0
 
 

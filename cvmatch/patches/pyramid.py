@@ -174,29 +174,37 @@ def _layout(height: int, width: int) -> tuple[np.ndarray, int]:
 
 
 @helper
+def _read(pixels: np.ndarray, index: int) -> simd.Vec:
+    return simd.convert(simd.load(pixels, index, SPAN), np.int32)
+
+
+@helper
 def read_floats(pixels: np.ndarray, index: int) -> simd.Vec:
-    return simd.convert(simd.load(pixels, index, SPAN), np.float32)
+    return simd.convert(_read(pixels, index), np.float32)
 
 
 @helper
 def _blur_row(pixels: np.ndarray, planes: np.ndarray, target: int, plane: int, y: int, line: np.ndarray) -> None:
     source, width, height = planes[target - 1, START], planes[target, WIDTH], planes[target, HEIGHT]
     stride, radius = planes[target, STRIDE], _RADII[plane]
+    row = planes[target, START] + y * stride
+    # The taps are counted to a constant, so that their loops are unrolled.
     for x in range(0, width, SPAN):
         total = read_floats(pixels, source + y * stride + x) * _TAPS[plane, 0]
-        for k in range(1, radius + 1):
-            above = read_floats(pixels, source + max(y - k, 0) * stride + x)
-            below = read_floats(pixels, source + min(y + k, height - 1) * stride + x)
-            total = simd.fma(above + below, _TAPS[plane, k], total)
+        for k in range(1, _MARGIN + 1):
+            if k <= radius:
+                above = _read(pixels, source + max(y - k, 0) * stride + x)
+                below = _read(pixels, source + min(y + k, height - 1) * stride + x)
+                total = simd.fma(simd.convert(above + below, np.float32), _TAPS[plane, k], total)
         simd.store(line, SPAN + x, total)
-    for k in range(radius):
-        line[SPAN - 1 - k], line[SPAN + width + k] = line[SPAN], line[SPAN + width - 1]
+    simd.store(line, 0, simd.splat(line[SPAN], SPAN))
+    simd.store(line, SPAN + width, simd.splat(line[SPAN + width - 1], SPAN))
     for x in range(SPAN, SPAN + width, SPAN):
         total = simd.fma(simd.load(line, x, SPAN), _TAPS[plane, 0], 0.5)
-        for k in range(1, radius + 1):
-            total = simd.fma(simd.load(line, x - k, SPAN) + simd.load(line, x + k, SPAN), _TAPS[plane, k], total)
-        rounded = simd.convert(simd.convert(total, np.int32), np.uint16)
-        simd.store(pixels, planes[target, START] + y * stride + x - SPAN, rounded)
+        for k in range(1, _MARGIN + 1):
+            if k <= radius:
+                total = simd.fma(simd.load(line, x - k, SPAN) + simd.load(line, x + k, SPAN), _TAPS[plane, k], total)
+        simd.store(pixels, row + x - SPAN, simd.convert(simd.convert(total, np.int32), np.uint16))
 
 
 @kernel

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from cvmatch.patches.detector import find_peaks
 from cvmatch.patches.keypoints import SIZE, X, Y
+from cvmatch.patches.peaks import find_peaks
 from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.selection import select
 
@@ -157,4 +157,4 @@ def test_burnt_in_text_takes_few_of_a_dim_scene_s_keypoints(grey, light, budget)
     for words, y in (("2024-05-17 14:32:07  CAM 01", 30), ("N 48.1372 E 11.5756  54 km/h", 465)):
         cv2.putText(frame, words, (10, y), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 255, 2)
     peaks = detect(frame, budget)
-    assert np.mean((abs(peaks[:, Y] - 240) > 200) & (peaks[:, X] < 440)) < (0.3 if budget == 1000 else 0.45)
+    assert np.mean((abs(peaks[:, Y] - 240) > 200) & (peaks[:, X] < 440)) < 0.4

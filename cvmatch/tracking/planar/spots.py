@@ -1,7 +1,7 @@
 """Finding a target that is only a few spots, such as five dots. Their patches all look alike; their layout does not."""
 
 import math
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -29,6 +29,8 @@ def choose_spots(table: np.ndarray) -> np.ndarray:
         return np.empty((0, 3))
     points = np.array(spots)
     widest = max(combinations(range(len(spots)), 3), key=lambda three: abs(np.linalg.det(_lifted(points[[*three]]))))
+    # The first two set the tolerance, which must not depend on which of several equal spots is the strongest.
+    widest = max(permutations(widest, 3), key=lambda three: math.dist(points[three[0], :2], points[three[1], :2]))
     return points[[*widest, *(i for i in range(len(spots)) if i not in widest)]]
 
 
