@@ -82,3 +82,22 @@ def test_adding_to_a_matcher_takes_linear_time():
     few, many = seconds(fill, 3_000), seconds(fill, 30_000)
     print(f"\n30,000 calls take {many / few:.1f} times as long as 3,000")
     assert many <= 14 * few
+
+
+def test_a_catalogue_of_500_targets():
+    def frame_time(trackers):
+        cvmatch.PlanarTracker.updateAll(trackers, frame)
+        taken = np.median([seconds(cvmatch.PlanarTracker.updateAll, trackers, frame) for _ in range(20)])
+        assert [number for number, tracker in enumerate(trackers) if tracker.getQuad() is not None] == [0]
+        return taken
+
+    random, frame = np.random.default_rng(0), cv2.resize(cv2.imread(str(DATA / "box_in_scene.png")), (640, 480))
+    trackers = [cvmatch.PlanarTracker() for _ in range(500)]
+    trackers[0].setTarget(DATA / "box.png")
+    for tracker in trackers[1:]:
+        tracker.setTarget(
+            cv2.resize(random.integers(0, 256, (24, 32), np.uint8), (320, 240), None, 0, 0, cv2.INTER_CUBIC)
+        )
+    few, many = frame_time(trackers[:5]), frame_time(trackers)
+    print(f"\nupdateAll takes {1e3 * few:.1f} ms with 5 targets and {1e3 * many:.1f} ms with 500")
+    assert many <= 2 * few

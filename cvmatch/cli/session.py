@@ -1,9 +1,11 @@
 """What `cvmatch track` does with each frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from tqdm import tqdm
 
 from cvmatch.cli.playback import Follower
 from cvmatch.cli.window import KEYS, Window
@@ -18,7 +20,10 @@ POSE_COLUMNS = "rx", "ry", "rz", "tx", "ty", "tz"
 
 
 class Session(Follower):
-    """Follows the targets of `trackers`, those in `regions` of the first frame, and those that the user selects."""
+    """Follows the targets of `trackers`, those in `regions` of the first frame, and those that the user selects.
+
+    Those with `names` are a catalogue: each is announced when it comes into view, and has rows only while it is there.
+    """
 
     keys = KEYS
 
@@ -28,10 +33,12 @@ class Session(Follower):
         regions: Sequence[np.ndarray] = (),
         calibration: Camera | None = None,
         size: tuple[float, float] | None = None,
+        names: Mapping[PlanarTracker, str] | None = None,
     ) -> None:
         super().__init__()
         self.trackers, self.regions, self.calibration, self.size = trackers, regions, calibration, size
         self.needs_a_good_start = bool(regions)
+        self.names, self.seen = names or {}, list[PlanarTracker]()
         self.found = 0  # frames that showed a target
 
     def start(self, image: np.ndarray) -> None:
@@ -40,7 +47,12 @@ class Session(Follower):
             self.select(image, region)
 
     def track(self, image: np.ndarray) -> None:
-        self.found += any(ok for ok, _ in PlanarTracker.updateAll(self.trackers, image))
+        results, before = PlanarTracker.updateAll(self.trackers, image), self.seen
+        self.seen = [tracker for tracker, (ok, _) in zip(self.trackers, results, strict=True) if ok]
+        self.found += bool(self.seen)
+        for tracker in self.seen:
+            if tracker in self.names and tracker not in before:
+                tqdm.write(f"Frame {self.frames}: target {self.trackers.index(tracker)} is {self.names[tracker]}")
 
     def select(self, image: np.ndarray, roi: ArrayLike) -> None:
         tracker = PlanarTracker()
@@ -64,12 +76,14 @@ class Session(Follower):
 
     def annotated(self, image: np.ndarray) -> np.ndarray:
         image = to_canvas(image)
-        for tracker in self.trackers:
+        seen = [tracker for tracker in self.trackers if tracker.getQuad() is not None]
+        for tracker in seen:
             tracker.draw(image, self._camera(image), self.size)
-        seen = sum(tracker.getQuad() is not None for tracker in self.trackers)
+        if named := [Path(self.names[tracker]).name for tracker in seen if tracker in self.names]:
+            draw_label(image, ", ".join(named), GREEN, bottom=True)
         state, colour = ("tracking", GREEN) if seen else ("lost", RED) if self.trackers else ("no target", WHITE)
         if len(self.trackers) > 1:
-            state += f" {seen} of {len(self.trackers)}" * bool(seen)
+            state += f" {len(seen)} of {len(self.trackers)}" * bool(seen)
         draw_label(image, state + self.rates(), colour)
         return image
 
@@ -82,6 +96,8 @@ class Session(Follower):
         rows: list[Sequence[float]] = []
         for number, tracker in enumerate(self.trackers):
             quad, camera = tracker.getQuad(), self._camera(shot.image)
+            if quad is None and tracker in self.names:
+                continue
             row = [shot.number, round(shot.seconds, 4), number, quad is not None, round(tracker.getTrackingScore(), 3)]
             if quad is not None:
                 row += quad.round(3).ravel().tolist()

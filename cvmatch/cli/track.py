@@ -1,16 +1,19 @@
 """`cvmatch track`."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from tqdm import tqdm
 
-from cvmatch.cli.options import FILE, calibration_options, read_camera
+from cvmatch.cli.options import calibration_options, read_camera
 from cvmatch.cli.playback import Playback, playback_options
 from cvmatch.cli.session import Session
 from cvmatch.core.errors import error
+from cvmatch.io.images import list_images
 from cvmatch.tracking.demo import DemoClip
 from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.warming import warmup
@@ -45,7 +48,13 @@ def _size(_context: Any, _parameter: Any, text: str | None) -> tuple[float, floa
     "--roi", "regions", multiple=True, callback=_regions, metavar="X,Y,W,H",
     help="A target's box in the first frame, or its four corners. Repeat it for more.",
 )  # fmt: skip
-@click.option("--target", "pictures", multiple=True, type=FILE, help="A picture of a target, or a saved one (.npz).")
+@click.option(
+    "--target",
+    "pictures",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A picture of a target, a saved one (.npz), or a folder of pictures.",
+)
 @calibration_options
 @click.option("--size", callback=_size, metavar="W,H", help="The target's real size, in the unit that the pose takes.")
 @playback_options
@@ -69,8 +78,25 @@ def track(
         if not (playback.windowed or regions or pictures):
             raise error(f"{playback.why_no_window.lower()} the target must be given: add --roi or --target")
         warmup("tracking")  # now, and not when the target is first lost
-        session = Session([*map(_tracker_of, pictures)], regions, camera, size)
-        playback.run(session, "tracked", [calibration, *pictures])
+        targets = [target for path in pictures for target in _targets_in(path)]
+        names = {tracker: click.format_filename(path) for path, tracker in targets if path not in pictures}
+        session = Session([tracker for _, tracker in targets], regions, camera, size, names)
+        playback.run(session, "tracked", [calibration, *(path for path, _ in targets)])
+
+
+def _targets_in(path: Path) -> list[tuple[Path, PlanarTracker]]:
+    """A file's, or those of a folder's pictures that can be tracked."""
+    if not path.is_dir():
+        return [(path, _tracker_of(path))]
+    targets = []
+    for picture in tqdm(list_images(path), "learning", unit="picture", disable=None):
+        try:
+            targets.append((picture, _tracker_of(picture)))
+        except error as cause:
+            tqdm.write(f"Skipped: {cause}", sys.stderr)
+    if not targets:
+        raise error(f"no picture in {path} can be tracked")
+    return targets
 
 
 def _tracker_of(path: Path) -> PlanarTracker:

@@ -1,5 +1,6 @@
 """Several targets in one frame: which are searched for, and which gets a place that more than one fits."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -7,21 +8,46 @@ import numpy as np
 
 from cvmatch.geometry.polygons import coincide
 from cvmatch.tracking.planar.alignment import Fit
+from cvmatch.tracking.planar.catalogue import Catalogue
 from cvmatch.tracking.planar.frames import Frame
 from cvmatch.tracking.planar.pursuit import Pursuit
 from cvmatch.tracking.planar.search import Sought, search
 from cvmatch.tracking.planar.verdicts import rule
 
+_SEARCHED_SINGLY = 6  # lost targets; any more are looked up in a catalogue
 _CLEARLY_BETTER = 0.015  # in the share of the detail that agrees
 
 
 def update_all(pursuits: Sequence[Pursuit], frame: Frame) -> None:
+    absent = {pursuit: None for pursuit in pursuits if pursuit.is_long_lost()}
+    catalogued = absent if len(absent) > _SEARCHED_SINGLY else {}
     for pursuit in pursuits:
-        pursuit.follow(frame)
+        pursuit.follow(frame, look=pursuit not in catalogued)
     _separate(pursuits, frame)
-    turn = max((pursuit.frames for pursuit in pursuits), default=0)  # one for all, so that they share their tiles
-    waiting = worth_searching(pursuits, frame)
-    refused: dict[Pursuit, list[np.ndarray]] = {pursuit: [] for pursuit in pursuits}
+    frames = max((pursuit.frames for pursuit in pursuits), default=0)  # one for all, so that they share their tiles
+    singly = [pursuit for pursuit in pursuits if pursuit not in catalogued and pursuit.wants_search()]
+    _search_for(singly, pursuits, frame, frames)
+    if catalogued:
+        _look_up(list(catalogued), pursuits, frame, frames)
+    for pursuit in pursuits:
+        pursuit.conclude(frame)
+
+
+def _look_up(wanted: list[Pursuit], pursuits: Sequence[Pursuit], frame: Frame, frames: int) -> None:
+    """Search for those that a catalogue suggests, and ask it again about the rest of the frame while any turns up."""
+    catalogue, (rounds, place) = Catalogue.of(wanted), divmod(frames, len(wanted))
+    in_turn, turn = wanted[place], frames if wanted[-1].frames else None
+    while wanted:
+        likely = catalogue.likely(wanted, frame, turn, [some.quad(some.fit) for some in pursuits if some.fit])
+        _search_for(likely, pursuits, frame, frames)
+        wanted = [some for some in wanted if some not in likely] if any(some.fit for some in likely) else []
+    if in_turn.fit is None:  # features miss steep views and plain targets
+        _search_for([in_turn], pursuits, frame, rounds)
+
+
+def _search_for(wanted: Sequence[Pursuit], pursuits: Sequence[Pursuit], frame: Frame, turn: int) -> None:
+    """In order. One that loses a place to another of `pursuits` is searched for elsewhere."""
+    waiting, refused = list(wanted), defaultdict[Pursuit, list[np.ndarray]](list)
     while waiting:
         pursuit = waiting.pop(0)
         # A target's first frame may be its only one, so all of it is searched.
@@ -39,13 +65,6 @@ def update_all(pursuits: Sequence[Pursuit], frame: Frame) -> None:
             loser.fit = None if loser is owner else loser.fit
             refused[loser].append(place)
             waiting += [loser] if len(refused[loser]) < len(pursuits) and loser not in waiting else []
-    for pursuit in pursuits:
-        pursuit.conclude(frame)
-
-
-def worth_searching(pursuits: Sequence[Pursuit], frame: Frame) -> list[Pursuit]:
-    """Those to search this frame for, in order."""
-    return [pursuit for pursuit in pursuits if pursuit.wants_search()]
 
 
 def _separate(pursuits: Sequence[Pursuit], frame: Frame) -> None:

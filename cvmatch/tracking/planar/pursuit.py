@@ -37,13 +37,16 @@ class Pursuit:
     def quad(self, fit: Fit) -> np.ndarray:
         return project(self.target.quad, fit.pose)
 
-    def follow(self, frame: Frame) -> None:
-        """Look near where the target was."""
+    def is_long_lost(self) -> bool:
+        return self.last is None or self.lost_for > _MOMENT
+
+    def follow(self, frame: Frame, look: bool = True) -> None:
+        """Begin a frame, and unless told not to, look near where the target was."""
         if self.last and self.shape and self.shape != frame.shape:
             self.last = self.last._replace(pose=zoom(frame.shape[1] / self.shape[1]) @ self.last.pose)
             self._motion = IDENTITY
         self.shape, self._confirmed = frame.shape, True
-        fit = self.last and follow(self.target, frame, self.last, self._motion)
+        fit = follow(self.target, frame, self.last, self._motion) if self.last and look else None
         if self.last and not self.lost_for:
             fit = fit if fit and fit.merit >= _WORSE * self._vouched else self._hold(frame, self.last, fit)
         elif self.last and fit:

@@ -85,16 +85,24 @@ def search(target: Target, frame: Frame, last: Fit | None, where: Sought) -> Fit
 
 
 def _stages(target: Target, frame: Frame, where: Sought) -> Iterator[Iterator[Proposal]]:
-    """The whole frame at a size that is quick to search. Then, in turns, learned features and tiles of larger sizes."""
-    first = halvings(frame.shape[0] * frame.shape[1], _SEARCHED_AREA)
-    whole = _searched(frame, (first, 0), at_level(frame.whole, first))
+    """The whole frame by patches. Then, in turns, the whole frame by learned features, and tiles by patches."""
+    parts = searched_parts(frame, where.turn)
+    whole = next(parts)
     yield _by_patches(target, whole, where.taken)
     if where.turn is None or where.turn % TURNS == 0:
         yield _by_features(target, whole, where.taken)
+    for tile in parts:
+        yield _by_patches(target, tile, where.taken)
+
+
+def searched_parts(frame: Frame, turn: int | None) -> Iterator[Searched]:
+    """The whole frame at a size that is quick to search, and then this turn's share of the tiles of larger sizes."""
+    first = halvings(frame.shape[0] * frame.shape[1], _SEARCHED_AREA)
+    yield _searched(frame, (first, 0), at_level(frame.whole, first))
     finer = (((level, n), look) for level in reversed(range(first)) for n, look in enumerate(tiles(frame.whole, level)))
     for count, (key, look) in enumerate(finer, 1):
-        if where.turn is None or (count - where.turn) % TURNS == 0:
-            yield _by_patches(target, _searched(frame, key, look), where.taken)
+        if turn is None or (count - turn) % TURNS == 0:
+            yield _searched(frame, key, look)
 
 
 def _searched(frame: Frame, key: tuple[int, int], look: Look) -> Searched:

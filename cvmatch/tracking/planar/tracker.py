@@ -62,7 +62,8 @@ class PlanarTracker(Algorithm):
         """Update several trackers with one frame, and return each one's `(ok, box)`.
 
         A place that several targets fit goes to the one that fits it best, and two copies of a target go to two
-        trackers. Those that must search share the frame's keypoints.
+        trackers. Those that must search share the frame's keypoints. When more than six are lost, a database of
+        their features says which to search for, so hundreds take little longer than a few; the first call builds it.
         """
         given = list(trackers) if isinstance(trackers, Iterable) else [None]
         if not all(isinstance(tracker, PlanarTracker) for tracker in given):
