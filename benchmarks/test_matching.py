@@ -84,10 +84,10 @@ def call_form(library, kind, form):
 @pytest.mark.parametrize("kind", ["orb", "sift"])
 @pytest.mark.parametrize("form", ["other norm", "k=100", "dense mask", "sparse mask", "crossCheck", "stored", "radius"])
 class TestCallForms:
-    @pytest.mark.parametrize("library", [cvmatch, cv2], ids=["cvmatch", "cv2"])
-    def test_time(self, benchmark, kind, form, library):
-        benchmark.group = f"{kind} {form}"
-        job = call_form(library, kind, form)
+    @pytest.mark.parametrize("method", ["cvmatch", "cv2"])
+    def test_time(self, benchmark, kind, form, method):
+        benchmark.group = f"On {kind.upper()}'s descriptors: {form}"
+        job = call_form(cvmatch if method == "cvmatch" else cv2, kind, form)
         job()
         benchmark(job)
 
@@ -96,12 +96,12 @@ class TestCallForms:
 
 
 @pytest.mark.parametrize("kind", ["orb", "sift"])
-@pytest.mark.parametrize("guide", ["none", "radius", "epipolar"])
-def test_guided(benchmark, kind, guide):
-    benchmark.group = f"{kind} matchArrays"
+@pytest.mark.parametrize("method", ["unguided", "radius", "epipolar"])
+def test_guided(benchmark, kind, method):
+    benchmark.group = f"matchArrays: {kind.upper()}"
     centres, points = np.random.default_rng(0).random((2, 2000, 2)) * [1280, 720]
-    options = {} if guide == "none" else {"queryPoints": centres, "trainPoints": points, "radius": 15}
-    if guide == "epipolar":
+    options = {} if method == "unguided" else {"queryPoints": centres, "trainPoints": points, "radius": 15}
+    if method == "epipolar":
         options |= {"radius": 2, "fundamental": [[0, -1e-4, 0.2], [1e-4, 0, -1], [-0.2, 1, 0]]}
     job = partial(cvmatch.BFMatcher(NORMS[kind]).matchArrays, *rows_of(kind, SIZES[1]), **options)
     job()

@@ -1,4 +1,4 @@
-"""Every class beside OpenCV's counterpart, from small to large. benchmarks/report.py puts these in the manual.
+"""Every class beside OpenCV's counterpart, from small to large. benchmarks/speed.py puts these in the manual.
 
 A group is named "table: row", and a case's `method` is its column.
 """

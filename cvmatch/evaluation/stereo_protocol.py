@@ -115,10 +115,10 @@ def near_edges(truth: np.ndarray) -> np.ndarray:
     return cv2.dilate(edges.view(np.uint8), np.ones((_NEAR, _NEAR), np.uint8)).view(bool)
 
 
-def padded_sgbm(left: np.ndarray, right: np.ndarray, levels: int) -> np.ndarray:
-    """OpenCV's 8-path SGBM on colour views, padded because it leaves as many columns empty as it has levels."""
+def padded_sgbm(left: np.ndarray, right: np.ndarray, levels: int, mode: int = cv2.STEREO_SGBM_MODE_HH) -> np.ndarray:
+    """OpenCV's SGBM on colour views, padded because it leaves as many columns empty as it has levels."""
     pad, area = -(-levels // 16) * 16, 3 * 3 * 3
-    matcher = cv2.StereoSGBM.create(0, pad, 3, 8 * area, 32 * area, 1, 0, 10, 100, 2, cv2.STEREO_SGBM_MODE_HH)
+    matcher = cv2.StereoSGBM.create(0, pad, 3, 8 * area, 32 * area, 1, 0, 10, 100, 2, mode)
     left, right = (cv2.copyMakeBorder(view, 0, 0, pad, 0, cv2.BORDER_REPLICATE) for view in (left, right))
     return matcher.compute(left, right)[:, pad:]
 
