@@ -15,7 +15,7 @@ from cvmatch.evaluation.tables import format_table
 
 ROOT = Path(__file__).parents[1]
 ON_DATA = "hard features odometry matchers oneway finding tracking points places stereo rigs"
-MODULES = {name: import_module(f"benchmarks.accuracy.{name}") for name in [*ON_DATA.split(), "thresholds"]}
+MODULES = {name: import_module(f"benchmarks.accuracy.{name}") for name in [*ON_DATA.split(), "keypoints", "thresholds"]}
 TIMINGS = {timing.__name__: timing for timing in (speed.overview, speed.searches, speed.startup)}
 MEASUREMENTS = {name: module.measure for name, module in MODULES.items()} | TIMINGS
 DESCRIPTIONS = {name: part.__doc__ for name, part in (MODULES | TIMINGS).items()}

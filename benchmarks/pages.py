@@ -65,7 +65,7 @@ HEADLINES = (
 def number(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return ""
-    if value == int(value):
+    if isinstance(value, int) or value in (0, 100):
         return f"{value:.0f}"
     return f"{value:.{next((places for places, least in enumerate((100, 2, 0.1)) if value >= least), 3)}f}"
 

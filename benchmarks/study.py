@@ -1,4 +1,4 @@
-"""The tables and pictures of docs/studies/choosing.md.
+"""The tables and pictures of the studies on descriptors, in docs/studies.
 
     python benchmarks/study.py SEQUENCES OUTPUT [PART ...]
 

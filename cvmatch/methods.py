@@ -21,6 +21,8 @@ from cvmatch.oneway.matcher import OneWayDescriptorMatcher
 
 
 class Method(NamedTuple):
+    """A feature object and the matcher for its descriptors, under a name."""
+
     name: str
     features: Any  # anything with cv2.Feature2D's methods
     matcher: Any  # anything with cv2.DescriptorMatcher's

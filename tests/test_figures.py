@@ -30,7 +30,7 @@ def test_a_row_that_is_not_measured_again_is_kept_and_marked(records):
     records.update("hard", {"ORB": ORB | {"ms": 9}, "ALIKED": {"mean": 71.6, "right": 80, "x ORB": 60}}, "a laptop")
     records.update("hard", {"ORB": ORB, "cvmatch.CNN": OURS}, "a server")
     text = pages.section("hard", "Title\n\nMethod.", records)
-    assert "| ALIKED† | 71.6 | 80 |  | 60 |" in text and "| cvmatch.CNN | 60.0 | 90 | 5 | 1.25 |" in text
+    assert "| ALIKED† | 71.6 | 80 |  | 60 |" in text and "| cvmatch.CNN | 60.0 | 90 | 5.0 | 1.25 |" in text
     assert "Measured on a server. † On a laptop." in text
     assert "**ALIKED beats every cvmatch row** in `mean`." in text and "ORB beats" not in text
 
@@ -39,7 +39,7 @@ def test_the_headline_waits_for_all_of_a_tasks_figures(records):
     records.update("points", {"KLT": {"alive": 26.04, "ms": 3.21}}, "a server")
     assert "KLT" not in pages.headline(figures.DESCRIPTIONS, records)
     records.update("points", {"cvmatch.PointTracker": {"alive": 90.0, "ms": 1.234}}, "a server")
-    assert "#tracking-points) | 90% at 1.23 ms a frame | KLT 26.0% at 3.2 ms |" in pages.headline(
+    assert "#tracking-points) | 90.0% at 1.23 ms a frame | KLT 26.0% at 3.2 ms |" in pages.headline(
         figures.DESCRIPTIONS, records
     )
 

@@ -9,6 +9,8 @@ import numpy as np
 from cvmatch.evaluation import read_sequences
 from cvmatch.evaluation.scenes import image_pairs, read_grey
 
+SAMPLES = Path(__file__).parents[2] / "data"
+
 
 class Pair(NamedTuple):
     sequence: str

@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 
 import cvmatch
+from benchmarks.accuracy.data import SAMPLES
 from benchmarks.accuracy.errors import transfer_errors
 from benchmarks.accuracy.pipelines import BUDGET, MODES, OURS, RootSIFT, extract, matched_points, matcher_for
 from benchmarks.accuracy.tables import Table, Wanted, chosen
 from cvmatch.evaluation.scenes import read_grey
 
-SAMPLES = Path(__file__).parents[2] / "data"
 ONE_WAY = "cvmatch.OneWayDescriptor"
 
 

@@ -28,8 +28,10 @@ class CNN(Feature2D):
     Args:
         nfeatures: The most keypoints to return, or 0 for all.
         *arguments: `model`; or ORB's or SIFT's arguments, in their order.
-        model: "fast" or "accurate", both 128 wide; "unsupervised"; "imagenet"; or a file from `cvmatch train cnn`.
-        source, layer: With "imagenet", the network and its layer. `patchSize` is then the side of its input.
+        model: "fast" or "accurate", both 128 wide; or a file from `cvmatch train cnn`. For comparison, "unsupervised"
+            is the network of Fischer et al., 512 wide, and "imagenet" is a layer of a downloaded one, pooled to 4 x 4.
+        source, layer: With "imagenet", a Hugging Face name or a folder, and the layer. `patchSize` is then the side
+            of the network's input. It needs the [imagenet] extra.
         spread, upright, detector, sizeFactor, **options: As for Detector. The options are ORB's and SIFT's keywords.
         device: Where patches are described: "cpu" or "cuda".
 

@@ -21,6 +21,8 @@ _SHEET_SIDE = 16  # in patches
 
 
 class PatchPairs(NamedTuple):
+    """Square `patches`, K x 2 `pairs` of their indices, and whether each pair shows the `same` point."""
+
     patches: np.ndarray  # N x side x side uint8
     pairs: np.ndarray  # M x 2 indices of patches
     same: np.ndarray  # M booleans: do both show one point?

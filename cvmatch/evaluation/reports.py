@@ -54,7 +54,7 @@ class Report:
 
 @dataclass
 class ImageReport(Report):
-    """A row for each method on each pair of images."""
+    """A row for each method on each pair of images, in `rows`. Print it, or `save(folder, plots=True)`."""
 
     def summary(self, *by: str) -> list[Row]:
         """A row for each method, or for each method and each value of "transformation", "strength" or "scene"."""
@@ -87,7 +87,7 @@ class ImageReport(Report):
 
 @dataclass
 class PatchReport(Report):
-    """A row for each method, and its ROC curve as false and true positive rates."""
+    """A row for each method, and its ROC curve as false and true positive rates. It prints and saves likewise."""
 
     curves: dict[str, tuple[np.ndarray, np.ndarray]]
 

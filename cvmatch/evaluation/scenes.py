@@ -16,24 +16,32 @@ from cvmatch.io.images import read_image
 
 
 class Warped(NamedTuple):
+    """A view of a scene: its `image`, the `mapping` of points into it, and its `homography` if it has one."""
+
     image: np.ndarray
     mapping: Callable[[np.ndarray], np.ndarray]  # N x 2 points of the reference image to this one
     homography: np.ndarray | None = None  # the same, where a homography can express it
 
     @classmethod
     def planar(cls, image: np.ndarray, homography: np.ndarray) -> "Warped":
+        """The view into which a 3 x 3 homography maps the reference image."""
         homography = as_finite(homography, "homography", (3, 3))
         return cls(image, partial(project, homography=homography), homography)
 
 
 class Change(NamedTuple):
+    """A named `transformation` at some `strength`, and the function to `apply` to the reference image."""
+
     transformation: str
     strength: int  # 1 is the mildest
     apply: Callable[[np.ndarray], Warped]  # from the reference image
 
 
 class Scene(NamedTuple):
-    """Images are made on demand, so a data set of any size takes the memory of one pair."""
+    """A `name`, a function that gives the `reference` image, and its `changes`.
+
+    Images are made on demand, so a data set of any size takes the memory of one pair.
+    """
 
     name: str
     reference: Callable[[], np.ndarray]

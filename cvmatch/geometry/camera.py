@@ -22,7 +22,7 @@ class Camera:
 
     Args:
         cameraMatrix: 3 x 3, [[fx, 0, cx], [0, fy, cy], [0, 0, 1]].
-        distCoeffs: as cv2.calibrateCamera or cv2.fisheye.calibrate gives them, or None for no distortion.
+        distCoeffs: the 4, 5, 8, 12 or 14 of cv2.calibrateCamera, the 4 of cv2.fisheye.calibrate, or None for none.
         size: the (width, height) that it was calibrated at, which `resized` needs.
         model: "pinhole" for OpenCV's standard lens, or "fisheye" for that of cv2.fisheye (equidistant, Kannala-Brandt).
 

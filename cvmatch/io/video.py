@@ -27,20 +27,32 @@ _TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTE
 
 
 class Shot(NamedTuple):
-    """A frame of a video, with its place in time."""
+    """A frame of a video, with its place in time.
 
-    number: int  # counts the frames that were skipped too
-    seconds: float  # from the start
-    image: np.ndarray  # BGR; a frame from an image file keeps that file's depth, and may be grey
+    Attributes:
+        number: Counts from 0, with the frames that were skipped too.
+        seconds: From the start.
+        image: BGR. A frame from an image file keeps that file's depth, and may be grey.
+    """
+
+    number: int
+    seconds: float
+    image: np.ndarray
 
 
 class Source:
-    """An iterable of shots, to be used in a `with` block."""
+    """An iterable of shots, to be used in a `with` block.
+
+    Attributes:
+        rate: Frames a second.
+        length: In frames, or None if that is not known. For a video file, it is an estimate.
+        live: Whether frames are skipped while the reader is busy.
+    """
 
     name = "camera"  # to name its results by
-    rate = USUAL_RATE  # frames a second
-    length: int | None = None  # in frames, as far as it is known; for a video file, it is an estimate
-    live = False  # whether frames are skipped while the reader is busy
+    rate = USUAL_RATE
+    length: int | None = None
+    live = False
 
     def __iter__(self) -> Iterator[Shot]:
         raise NotImplementedError

@@ -24,9 +24,10 @@ class BFMatcher(DescriptorMatcher):
     """Exact nearest neighbours, in place of cv2.BFMatcher or cv2.FlannBasedMatcher.
 
     Args:
-        normType: cv2.NORM_L1, NORM_L2, NORM_L2SQR, NORM_HAMMING or NORM_HAMMING2. Without one, float descriptors get
-            NORM_L2; uint8 ones may be bits or numbers, so they are refused.
-        crossCheck: Match only mutual nearest neighbours.
+        normType: cv2.NORM_L1, NORM_L2, NORM_L2SQR, NORM_HAMMING or NORM_HAMMING2. The Hamming norms take uint8, and the
+            others floats too, of any width. Without one, floats get NORM_L2; uint8 descriptors may be bits or numbers,
+            so they are refused.
+        crossCheck: Match only mutual nearest neighbours, in every method but `radiusMatch`. It needs k=1.
         device: Where to search: "cpu" or "cuda".
 
     Example:

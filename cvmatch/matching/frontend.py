@@ -39,6 +39,9 @@ Masks: TypeAlias = Sequence[Mask] | None
 class DescriptorMatcher(Placed):
     """The base of every matcher: cv2.DescriptorMatcher's methods, and quicker ones that return arrays.
 
+    Ties go to the lowest imgIdx, then the lowest trainIdx. A descriptor that holds NaN or infinity never matches. Float
+    distances can differ from OpenCV's in their last bits. Any number of threads can search one matcher and add to it.
+
     A subclass supplies `_settings` and `_learn`, and where the defaults do not suit it `_as_rows` and `_encode`.
     One that takes a device sets `_backend`; `_learn` and `_encode` then get tensors.
     """
@@ -203,7 +206,8 @@ class DescriptorMatcher(Placed):
     ) -> tuple[Matrix, Matrix]:
         """int64 indices and float32 distances, both queries x k; -1 and infinity where there is no neighbour.
 
-        Without `train`, the indices count through all stored rows: see `locate`.
+        Without `train`, the indices count through all stored descriptors: see `locate`. `mask` is then a list with a
+        mask or None for each image, or one mask over them all.
         """
         k = as_int(k, "k", 1)
         encoded, store, allowed = self._operands(query, train, mask, ("query", "train"))

@@ -1,4 +1,4 @@
-"""The file that holds a basis and the keypoints learned with it. docs/guides/oneway.md lists its arrays."""
+"""The file that holds a basis and the keypoints learned with it. docs/reference/formats.md lists its arrays."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -37,9 +37,11 @@ class OneWayDescriptorBase(Algorithm):
     """A basis for one-way descriptors, and the keypoints learned with it. With no arguments, the shipped basis.
 
     Args:
-        poseCount: How many coarse poses each keypoint is learned under.
-        pcaFilename: A pca.yml of OpenCV 2.4, to take the principal components from.
+        poseCount: How many coarse poses each keypoint is learned under, up to 1024.
+        pcaFilename: A pca.yml of OpenCV 2.4, to take the principal components from. Its mean patches are off centre and
+            cover other poses, so they are computed again.
         trainPath, trainImagesList: A folder of images to learn them from, and a text file that names some of those.
+        **retired: OpenCV 2.4's patchSize, minScale, maxScale and stepScale are refused: a patch follows its keypoint.
     """
 
     def __init__(

@@ -40,14 +40,21 @@ class BaseOptions(TypedDict, total=False):
 
 
 class PoseMatch(NamedTuple):
-    """A match as in cv2.DMatch, with how the patch around it is posed."""
+    """A match as in cv2.DMatch, with how the patch around it is posed.
+
+    Attributes:
+        queryIdx, trainIdx, imgIdx: As in cv2.DMatch.
+        distance: Between the two rectified patches as unit vectors, which is sqrt(2 - 2 * score).
+        score: The correlation of the rectified patches, from 0.7 to 1.
+        homography: 3 x 3, from the train image to the query image. It is valid near the keypoint.
+    """
 
     queryIdx: int
     trainIdx: int
     imgIdx: int
-    distance: float  # between the two rectified patches as unit vectors: sqrt(2 - 2 * score)
-    score: float  # their normalised cross-correlation
-    homography: np.ndarray  # 3 x 3, from the train image to the query image, valid near the keypoint
+    distance: float
+    score: float
+    homography: np.ndarray
 
     def toDMatch(self) -> cv2.DMatch:
         """The same match without its pose."""
@@ -56,6 +63,8 @@ class PoseMatch(NamedTuple):
 
 class OneWayDescriptorMatcher(DescriptorMatcher):
     """Matches OneWayDescriptor's descriptors, or images with keypoints, under every pose.
+
+    Distances run from 0 to 2. Descriptors that were made with another basis are refused.
 
     Args:
         base: A OneWayDescriptorBase or its file. The matcher starts with its basis and keypoints, and never changes it.
@@ -206,7 +215,7 @@ class OneWayDescriptorMatcher(DescriptorMatcher):
         return tuple(map(PoseMatch, *(column.tolist() for column in columns), homographies))
 
     def getTrainKeypoints(self) -> tuple[KeyPoints, ...]:
-        """Of each stored image; none for one that was added as rows."""
+        """Of each stored image; none for one that was added as descriptors."""
         return tuple(() if some is None else to_keypoints(some.table, some.class_ids) for some in self._store.extras)
 
     def getBase(self) -> OneWayDescriptorBase:

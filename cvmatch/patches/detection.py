@@ -31,10 +31,11 @@ class Detector(Tuned, Algorithm):
     """Finds keypoints: blobs and saddles across position and scale, to a fraction of a pixel, with their angles.
 
     Args:
-        nfeatures: The most keypoints to return, or 0 for all.
+        nfeatures: The most keypoints to return, or 0 for all. A mask applies first.
         spread: Share them over the image, in place of taking only the strongest.
         upright: Give every keypoint the angle 0. That matches better for a camera that stays level.
-        detector: Any cv2 detector, or another Detector, to find the keypoints in place of the built-in one.
+        detector: Any cv2 detector, or another Detector, to find the keypoints in place of the built-in one. Its
+            keypoints come back as it made them, with angles filled in. It is not run on images under 8 px a side.
         sizeFactor: Multiplies keypoint sizes, to make them mean what SIFT's do. By default it is worked out.
         *arguments, **options: Those of cv2.ORB.create and cv2.SIFT.create, such as `scaleFactor=1.2, nlevels=8`.
     """
@@ -101,7 +102,7 @@ class Detector(Tuned, Algorithm):
     def detectFrames(self, image: Image, mask: Mask = None) -> Matrix:
         """Keypoints as N x 2 x 3 float32 matrices, each mapping the unit circle onto its keypoint's outline.
 
-        With cv2.MSER as the detector, the outlines are its regions' ellipses.
+        With cv2.MSER as the detector, the outlines are its regions' ellipses: the largest, less near-duplicates.
         """
         pyramid = self._pyramid(image, mask)
         if self._detector is None or (regions := self._detector.regions(pyramid.grey)) is None:
@@ -110,6 +111,7 @@ class Detector(Tuned, Algorithm):
         return region_frames(pyramid, regions, factor, self._nfeatures, allowed, self._spread, self._upright)
 
     def setMaxFeatures(self, maxFeatures: int) -> None:
+        """Change `nfeatures`."""
         self._nfeatures = as_int(maxFeatures, "maxFeatures")
 
     def getMaxFeatures(self) -> int:

@@ -41,7 +41,7 @@ class ImageMatch(NamedTuple):
     Attributes:
         id: What `add` returned for it.
         score: How many matches at different places their neighbours agree with. A fraction tells apart equal counts.
-        verified: Whether enough of them, over enough of the image, fit one camera motion to close a loop on.
+        verified: Whether at least 15 of them, spread over an eighth of either image's keypoints, fit one camera motion.
         pairs: N x 2 indices of matched keypoints: the query's, then the stored image's.
         homography: 3 x 3, from the stored image to the query, if one explains the matches, as for a flat picture.
     """
@@ -161,7 +161,7 @@ class ImageDatabase(Algorithm):
         return self._image(id).points.copy()
 
     def getDescriptors(self, id: int) -> Matrix:
-        """An image's N x D descriptors."""
+        """An image's N x D descriptors. Of DeepCD's records, that is their leading part."""
         return self._image(id).descriptors.copy()
 
     def clear(self) -> None:

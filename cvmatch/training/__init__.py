@@ -1,1 +1,1 @@
-"""Training models of your own. `recipe.read_recipe` and `run.train` are public; docs/training.md explains them."""
+"""Training models of your own. `recipe.read_recipe` and `run.train` are public."""

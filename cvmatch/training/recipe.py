@@ -1,4 +1,4 @@
-"""A recipe: everything, bar the images, that decides what a training run makes. docs/training.md explains the keys."""
+"""A recipe: all that decides what a training run makes, bar the images. docs/reference/recipes.md has the keys."""
 
 # The fields are made by core/records.py, and their defaults are frozen.
 # ruff: noqa: RUF009

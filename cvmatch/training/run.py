@@ -31,7 +31,7 @@ _REPORT_EVERY = 1.0  # seconds; reading the loss makes the host wait for the GPU
 
 
 class Card(TypedDict):
-    """What a model was made from, and how it does on images that were held apart. docs/training.md explains it."""
+    """What a model was made from, and how it does on images that were held apart. See docs/reference/formats.md."""
 
     made_by: str
     device: str

@@ -1,4 +1,4 @@
-"""The recipe of `cvmatch train sparse`. docs/sparse.md explains the keys. Needs no torch."""
+"""The recipe of `cvmatch train sparse`. docs/reference/recipes.md explains the keys. Needs no torch."""
 
 # ruff: noqa: RUF009
 

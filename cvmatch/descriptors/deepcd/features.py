@@ -33,7 +33,8 @@ class DeepCD(Feature2D):
         nfeatures: The most keypoints to return, or 0 for all.
         *arguments: `mode`; or ORB's or SIFT's arguments, in their order.
         mode: "binary" gives 64 bytes a keypoint: 256 leading and then 256 complementary bits. "compact" gives the first
-            32, as many as ORB has. "real" gives a record of 128 float32 and the complementary bits, for DeepCDMatcher.
+            32, as many as ORB has. "real" gives a record of 128 float32 and the complementary bits, for DeepCDMatcher;
+            OpenCV has no norm or type for that, so `defaultNorm` and `descriptorType` raise.
         model: "deepcd", the shipped one, or a file from `cvmatch train deepcd`.
         spread, upright, detector, sizeFactor, **options: As for Detector. The options are ORB's and SIFT's keywords.
         device: Where patches are described: "cpu" or "cuda".

@@ -23,6 +23,7 @@ class DeepCDMatcher(DescriptorMatcher):
     Args:
         crossCheck: Match only mutual nearest neighbours.
         shortlist: Measure only this many candidates a query, the nearest by complementary bits. None is exact.
+            It is at least k, and `crossCheck` then compares the listed pairs alone.
         device: Where to search: "cpu" or "cuda".
     """
 

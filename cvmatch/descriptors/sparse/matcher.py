@@ -28,7 +28,7 @@ class SparseCodeMatcher(DescriptorMatcher):
     Args:
         crossCheck: Match only mutual nearest neighbours.
         model: The file that the SparseCode was given, if any.
-        shortlist: How many of each query's likeliest candidates the network judges.
+        shortlist: How many of each query's likeliest candidates the network judges, or k if that is more.
         device: Where to search: "cpu" or "cuda".
     """
 
