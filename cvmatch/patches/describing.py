@@ -33,7 +33,7 @@ class Describer:
             described.append(rows := np.empty((len(frames), encoding.width), encoding.dtype))
             if len(frames):
                 side, windows, _, _, batch, _, to_rows = encoding
-                describe_patches(pyramid.scale_space, frames, side, windows, to_rows, rows, batch)
+                describe_patches(pyramid.patch_space, frames, side, windows, to_rows, rows, batch)
         return described
 
     def deliver(self, rows: Array, dtype: Any, image: Any) -> Array:

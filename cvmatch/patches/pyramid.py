@@ -4,7 +4,7 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Pyramid:
     """
 
     _scale_space: ScaleSpace | None
+    _patch_space: ScaleSpace | None = None
 
     def __init__(self, image: Image, mask: Mask = None) -> None:
         self._grey: np.ndarray | None = _as_grey(image, "image", mask, False).copy()
@@ -95,8 +96,15 @@ class Pyramid:
     def scale_space(self) -> ScaleSpace:
         """The blurred planes, as kernels read them."""
         if self._scale_space is None:
-            self._scale_space = build_scale_space(self._filled_grey())
+            self._scale_space = build_scale_space(self._filled_grey(), PLANES, self._patch_space)
         return self._scale_space
+
+    @property
+    def patch_space(self) -> ScaleSpace:
+        """The same, but the last plane of each octave may be unfilled. Only the detector reads those."""
+        if self._scale_space is None and self._patch_space is None:
+            self._patch_space = build_scale_space(self._filled_grey(), PLANES - 1)
+        return self._scale_space or cast(ScaleSpace, self._patch_space)
 
     def _filled_grey(self) -> np.ndarray:
         if self.grey.size == 0:
@@ -122,18 +130,20 @@ def _stays_on_device(image: Any) -> bool:
     return channels in ([], [1], [3], [4]) and 0 < height * width <= MAX_PIXELS and max(height, width) <= MAX_SIDE
 
 
-def build_scale_space(grey: np.ndarray) -> ScaleSpace:
-    """From a non-empty image as `as_grey` gives it."""
+def build_scale_space(grey: np.ndarray, count: int = PLANES, begun: ScaleSpace | None = None) -> ScaleSpace:
+    """`count` planes an octave, from a non-empty image as `as_grey` gives it. One that is `begun` lacks the last."""
     planes, length = _layout(*grey.shape)
-    pyramid = ScaleSpace(_recycled_pixels(length), planes.copy())
-    height, width, stride = planes[0, [HEIGHT, WIDTH, STRIDE]]
-    first = pyramid.pixels[: height * stride].reshape(height, stride)[:, :width]
-    np.multiply(grey, np.uint16(white_gain(grey)), out=first)
+    pyramid = begun or ScaleSpace(_recycled_pixels(length), planes.copy())
+    if begun is None:
+        height, width, stride = planes[0, [HEIGHT, WIDTH, STRIDE]]
+        first = pyramid.pixels[: height * stride].reshape(height, stride)[:, :width]
+        np.multiply(grey, np.uint16(white_gain(grey)), out=first)
+    fill = partial(_fill_octaves, *pyramid, PLANES - 1 if begun else 0, count)
     for octave, (_, width, height, _, _) in enumerate(planes[1::PLANES].tolist()):
         if width * height < 2 * BAND_PIXELS:
-            _fill_octaves(*pyramid, octave, pyramid.octaves, 0, height)
+            fill(octave, pyramid.octaves, 0, height)
             break
-        parallel_ranges(partial(_fill_octaves, *pyramid, octave, octave + 1), height, band_rows(width, height))
+        parallel_ranges(partial(fill, octave, octave + 1), height, band_rows(width, height))
     return pyramid
 
 
@@ -208,8 +218,10 @@ def _blur_row(pixels: np.ndarray, planes: np.ndarray, target: int, plane: int, y
 
 
 @kernel
-def _fill_octaves(pixels: np.ndarray, planes: np.ndarray, first: int, last: int, top: int, bottom: int) -> None:
-    """Rows `top` to `bottom` of these octaves.
+def _fill_octaves(
+    pixels: np.ndarray, planes: np.ndarray, done: int, count: int, first: int, last: int, top: int, bottom: int
+) -> None:
+    """Rows `top` to `bottom` of the planes from `done` up to `count`, in these octaves.
 
     A band also computes the rows beyond it that its later planes need. Its neighbour writes the same values there,
     so threads need not wait for each other between planes.
@@ -218,13 +230,13 @@ def _fill_octaves(pixels: np.ndarray, planes: np.ndarray, first: int, last: int,
     for octave in range(first, last):
         base = 1 + octave * PLANES
         height = planes[base, HEIGHT]
-        for plane in range(1 if octave else 0, PLANES):
+        for plane in range(max(done, 1 if octave else 0), count):
             reach = 0
-            for later in range(plane + 1, PLANES):
+            for later in range(plane + 1, count):
                 reach += _RADII[later]
             for y in range(max(top - reach, 0), min(bottom + reach, height)):
                 _blur_row(pixels, planes, base + plane, plane, y, line)
-        if base + PLANES < len(planes):
+        if not done and base + PLANES < len(planes):
             fine, coarse = base + LEVELS, base + PLANES
             for y in range((top + 1) // 2, (min(bottom, height) + 1) // 2):
                 source = planes[fine, START] + 2 * y * planes[fine, STRIDE]

@@ -52,7 +52,7 @@ def to_frames(table: np.ndarray, pyramid: Pyramid, factor: float | None, upright
     if upright:
         table[:, ANGLE] = 0
     elif len(unknown := np.flatnonzero(table[:, ANGLE] == -1)):
-        table[unknown, ANGLE] = estimate_angles(pyramid.scale_space, round_frames(table[unknown], radii[unknown], 0.0))
+        table[unknown, ANGLE] = estimate_angles(pyramid.patch_space, round_frames(table[unknown], radii[unknown], 0.0))
     return round_frames(table, radii, table[:, ANGLE])
 
 

@@ -24,7 +24,7 @@ def test_every_class_shares_one_pyramid_and_gives_the_images_results(grey, monke
     image, built, build = grey("box.png"), [], module.build_scale_space
     expected, pyramid = answers(image), cvmatch.Pyramid(image)
     image[:] = 0  # as a camera reuses its buffer
-    monkeypatch.setattr(module, "build_scale_space", lambda grey: built.append(1) or build(grey))
+    monkeypatch.setattr(module, "build_scale_space", lambda *arguments: built.append(1) or build(*arguments))
     np.testing.assert_equal(answers(pyramid), expected)
     assert len(built) == 1 and len(expected[-1]) > 40
     np.testing.assert_equal(answers(pickle.loads(pickle.dumps(pyramid))), expected)
