@@ -231,6 +231,9 @@ class DescriptorMatcher(Placed):
         trainPoints: Points | None = None,
         radius: float | Matrix | None = None,
         fundamental: Matrix | None = None,
+        lineRange: tuple[float, float] | Matrix | None = None,
+        scaleRange: tuple[float, float] | Matrix | None = None,
+        trainScales: Matrix | Sequence[float] | None = None,
     ) -> tuple[Matrix, Matrix]:
         """N x 2 (query, train) indices and N distances of the matches that pass the ratio test and are mutual.
 
@@ -239,12 +242,18 @@ class DescriptorMatcher(Placed):
 
         Guided matching compares a query only with the rows whose `trainPoints` lie within `radius` of its predicted
         position in `queryPoints` or, given `fundamental`, of that point's epipolar line `fundamental @ (x, y, 1)`.
+
+        `lineRange` keeps a part of that line. It is N x 2 x 2 end points, or (low, high) pixels from the query's own
+        position, counted to the right, or downwards on a line steeper than 45 degrees. `scaleRange` is the
+        (low, high) that a train keypoint's entry in `trainScales`, such as its level, must lie in; without those, its
+        size. A range is inclusive, and is one for all queries or one for each. A NaN one matches nothing.
         """
         ratio = None if ratio is None else as_float(ratio, "ratio", 0.01, 1)
         mutual, limit = as_flag(mutual, "mutual") or self._cross_check, as_float(maxDistance, "maxDistance")
         encoded, store, allowed = self._operands(query, train, mask, ("query", "train"))
         request = Request(1 if ratio is None else 2, mask=allowed, mutual=mutual, ratio=ratio)
-        guide, home = (queryPoints, trainPoints, radius, fundamental), self._backend.home(query)
+        guide = queryPoints, trainPoints, radius, fundamental, lineRange, scaleRange, trainScales
+        home = self._backend.home(query)
         if len(encoded) and store.count and any(argument is not None for argument in guide):
             pairs = nearby_pairs((len(encoded), store.count), *map(on_host, (allowed, *guide)))
             found = store.index.search_pairs(encoded, request, pairs).like(home)

@@ -157,6 +157,51 @@ def test_guided_matching_equals_matching_under_the_dense_mask(create, problem, e
     np.testing.assert_array_equal(pairs, reference_pairs(allowed_distances(query, train, norm, near), 0.8, mutual))
 
 
+@given(
+    st.sampled_from(["offsets", "each", "ends", None]), st.sampled_from(["levels", "sizes", None]), st.integers(0, 99)
+)
+def test_gates_on_the_line_and_the_scale_equal_the_dense_mask(along, scale, seed):
+    random = np.random.default_rng(seed)
+    query, train = (random.integers(0, 256, (count, 32), np.uint8) for count in (30, 150))
+    centres, points = random.random((30, 2)) * 60, random.random((150, 2)) * 60
+    angle, levels = random.uniform(-0.7, 2.3), random.integers(1, 6, 150)
+    forward = np.array([np.cos(angle), np.sin(angle)])  # every line runs this way through its query
+    normal = random.choice([-3, 2]) * np.array([-forward[1], forward[0]])
+    guide = {"fundamental": [[0, 0, normal[0]], [0, 0, normal[1]], [*-normal, 0]], "radius": 9}
+    gaps = points - centres[:, None]
+    allowed = np.abs(gaps @ normal) <= 9 * np.linalg.norm(normal)
+    if along:
+        ranges = np.sort(random.uniform(-40, 40, (1 if along == "offsets" else 30, 2)))
+        allowed &= (gaps @ forward >= ranges[:, :1]) & (gaps @ forward <= ranges[:, 1:])
+        ends = centres[:, None] + ranges[:, ::-1, None] * forward + normal
+        guide["lineRange"] = {"offsets": ranges[0], "each": ranges, "ends": ends}[along]
+    if scale:
+        guide["scaleRange"] = ranges = random.choice([1, 2, 4, np.nan], (30, 1)) + np.array([-1, 1])
+        allowed &= (levels >= ranges[:, :1]) & (levels <= ranges[:, 1:])
+        guide["trainScales"] = levels if scale == "levels" else None
+    keypoints = [cv2.KeyPoint(x, y, float(level)) for (x, y), level in zip(points, levels, strict=True)]
+    matcher = cvmatch.BFMatcher(cv2.NORM_HAMMING)
+    guided = matcher.matchArrays(query, train, None, False, queryPoints=centres, trainPoints=keypoints, **guide)
+    np.testing.assert_equal(guided, matcher.matchArrays(query, train, None, False, allowed))
+
+
+@pytest.mark.parametrize(
+    ("gate", "cause"),
+    [
+        ({"lineRange": (0, 1)}, "needs fundamental"),
+        ({"lineRange": (1, 0), "fundamental": np.eye(3)}, "low no greater"),
+        ({"scaleRange": (0, 1)}, "needs trainScales"),
+        ({"scaleRange": (0, 1, 2), "trainScales": [1, 2]}, "such pairs"),
+        ({"scaleRange": (0, 1), "trainScales": [1]}, "2 numbers"),
+        ({"trainScales": [1, 2]}, "needs scaleRange"),
+    ],
+)
+def test_a_gate_that_cannot_work_is_refused(gate, cause):
+    rows = np.eye(2, dtype=np.float32)
+    with pytest.raises(cvmatch.error, match=cause):
+        cvmatch.BFMatcher().matchArrays(rows, rows, queryPoints=rows, trainPoints=rows, radius=1, **gate)
+
+
 def test_guided_matching_spans_batches_and_takes_keypoints():
     random = np.random.default_rng(0)
     query, train = random.integers(0, 256, (2, 600, 32), np.uint8)
