@@ -44,6 +44,7 @@ nav:
       - guides/sparse.md
       - guides/finding.md
       - guides/tracking.md
+      - guides/points.md
       - guides/oneway.md
       - guides/places.md
       - guides/stereo.md

@@ -1,6 +1,8 @@
 """Real-time features, matchers, planar tracking and stereo behind OpenCV's interfaces."""
 
 from cvmatch import io
+from cvmatch.alignment.flow import calcOpticalFlowPyrLK
+from cvmatch.alignment.refine import RefinedMatches, refineMatches
 from cvmatch.core.errors import error
 from cvmatch.descriptors.cnn import CNN
 from cvmatch.descriptors.deepcd.features import DeepCD
@@ -28,6 +30,8 @@ from cvmatch.stereo.output import draw_disparity as drawDisparity
 from cvmatch.stereo.output import write_disparity as writeDisparity
 from cvmatch.stereo.search_range import estimate_range as estimateDisparityRange
 from cvmatch.tracking.planar.tracker import PlanarTracker
+from cvmatch.tracking.points.tracker import PointTracker
+from cvmatch.tracking.points.tracks import Tracks
 from cvmatch.warming import warmup
 
 __version__ = "0.1.0"
@@ -43,6 +47,7 @@ OneWayDescriptor_create = OneWayDescriptor.create
 OneWayDescriptorBase_create = OneWayDescriptorBase.create
 OneWayDescriptorMatcher_create = OneWayDescriptorMatcher.create
 PlanarTracker_create = PlanarTracker.create
+PointTracker_create = PointTracker.create
 SparseCode_create = SparseCode.create
 SparseCodeMatcher_create = SparseCodeMatcher.create
 StereoMRF_create = StereoMRF.create
@@ -74,8 +79,11 @@ __all__ = [
     "OneWayDescriptor_create",
     "PlanarTracker",
     "PlanarTracker_create",
+    "PointTracker",
+    "PointTracker_create",
     "PoseMatch",
     "Pyramid",
+    "RefinedMatches",
     "SparseCode",
     "SparseCodeMatcher",
     "SparseCodeMatcher_create",
@@ -84,6 +92,8 @@ __all__ = [
     "StereoMRF_create",
     "StereoResult",
     "TargetResult",
+    "Tracks",
+    "calcOpticalFlowPyrLK",
     "computeImageFeatures",
     "drawDisparity",
     "drawTarget",
@@ -92,6 +102,7 @@ __all__ = [
     "findTarget",
     "getNumThreads",
     "io",
+    "refineMatches",
     "setNumThreads",
     "warmup",
     "writeDisparity",

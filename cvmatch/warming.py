@@ -5,6 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from cvmatch.alignment.flow import calcOpticalFlowPyrLK
+from cvmatch.alignment.refine import refineMatches
 from cvmatch.core.checks import as_choice
 from cvmatch.core.images import rehearsal_picture
 from cvmatch.descriptors.cnn import CNN
@@ -21,6 +23,7 @@ from cvmatch.patches.frontend import Feature2D
 from cvmatch.retrieval.database import ImageDatabase
 from cvmatch.stereo.matcher import SOLVERS, StereoMRF
 from cvmatch.tracking.planar.tracker import PlanarTracker
+from cvmatch.tracking.points.tracker import PointTracker
 
 
 def _match(features: Feature2D, matcher: DescriptorMatcher) -> None:
@@ -62,6 +65,16 @@ def _tracking() -> None:
         tracker.update(picture[::-1])
 
 
+def _points() -> None:
+    picture, tracker = rehearsal_picture(), PointTracker(50)
+    moved = np.roll(picture, 2, axis=1)
+    for frame in picture, moved, np.vstack([moved[:100], picture[:60]]), 0 * picture, picture:
+        tracks = tracker.update(frame)
+    tracker.computeDisparities(np.roll(picture, -2, axis=1))
+    calcOpticalFlowPyrLK(picture, moved, tracks.points)
+    refineMatches(picture, tracker.describe()[0], moved, tracks.points, np.array([[0, 0]]))
+
+
 def _fused() -> None:
     for mode in ("binary", "real"):
         for shortlist in (None, 2):
@@ -85,6 +98,7 @@ _PARTS: dict[str, Callable[[], None]] = {
     "oneway": _oneway,
     "finding": _finding,
     "tracking": _tracking,
+    "points": _points,
     "fused": _fused,
     "sparse": lambda: _match(SparseCode(100), SparseCodeMatcher()),
     "retrieval": _retrieval,
@@ -96,7 +110,8 @@ def warmup(*parts: str) -> None:
     """Compile kernels, or load them from the cache, now and not on the first frame.
 
     The parts are "features" (CNN, DeepCD and BFMatcher), "oneway", "finding" and "tracking", which are the default,
-    and "fused" (DeepCDMatcher), "sparse", "retrieval" (ImageDatabase) and "stereo".
+    and "points" (PointTracker, calcOpticalFlowPyrLK and refineMatches), "fused" (DeepCDMatcher), "sparse",
+    "retrieval" (ImageDatabase) and "stereo".
     """
     for part in [as_choice(part, "part", _PARTS) for part in parts or ("features", "oneway", "tracking")]:
         _PARTS[part]()

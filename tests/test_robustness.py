@@ -108,6 +108,7 @@ def test_odd_arguments_of_features_and_matchers(name):
     try_every_argument(matcher, "knnMatch", rows, rows, 2, pairs, True)
     try_every_argument(matcher, "radiusMatch", rows, 2.0)
     guide = {"queryPoints": frames[:, :, 2], "trainPoints": frames[:, :, 2], "radius": 9, "fundamental": np.eye(3)}
+    guide |= {"lineRange": np.array([-9.0, 9]), "scaleRange": np.array([0.0, 9]), "trainScales": np.ones(COUNT)}
     try_every_argument(matcher, "matchArrays", rows, rows, 0.8, True, maxDistance=99, **guide)
 
 
@@ -139,6 +140,24 @@ def test_odd_arguments_of_the_tracker_and_stereo():
     stereo = cvmatch.StereoMRF(iterations=1)
     try_every_argument(type(stereo), "create", **stereo._settings())
     try_every_argument(stereo, "compute", IMAGE[:9], IMAGE[:9], None)
+
+
+@pytest.mark.hypothesis
+def test_odd_arguments_of_point_tracks_flow_and_refinement():
+    tracker, moved = cvmatch.PointTracker(COUNT), np.roll(IMAGE, 2, axis=1)
+    tracks, pairs = tracker.update(IMAGE), np.arange(COUNT).repeat(2).reshape(-1, 2)
+    try_every_argument(type(tracker), "create", COUNT, minDistance=5, maxGap=3)
+    try_every_argument(tracker, "update", moved, moved, predicted=tracks.points, predictedIds=tracks.ids)
+    try_every_argument(tracker, "drop", tracks.ids)
+    try_every_argument(tracker, "describe", None)
+    try_every_argument(tracker, "computeDisparities", moved, -4, 4)
+    try_every_argument(tracks, "common", tracks.ids)
+    functions = SimpleNamespace(flow=cvmatch.calcOpticalFlowPyrLK, refine=cvmatch.refineMatches)
+    guesses = np.float64(tracks.points)
+    try_every_argument(
+        functions, "flow", IMAGE, moved, tracks.points, guesses, None, None, (9, 9), 2, (3, 9, 0.1), 4, 0
+    )
+    try_every_argument(functions, "refine", IMAGE, tracker.describe()[0], moved, tracks.points, pairs)
 
 
 @pytest.mark.hypothesis

@@ -93,6 +93,18 @@ def use_tracking():
         tracker.update(scene)
 
 
+def use_points():
+    for box, scene in zip(forms(BOX), forms(SCENE), strict=True):
+        tracker, moved = cvmatch.PointTracker(), np.roll(scene, 25, axis=1)
+        for frame in (scene, moved, scene[::-1], scene * 0, box, scene):
+            tracker.update(frame, frame if frame.ndim == 2 else None, predicted=tracker.getTracks().points + 2)
+        tracks = tracker.update(moved)
+        tracker.computeDisparities(scene, 0, 40)
+        cvmatch.calcOpticalFlowPyrLK(moved, scene, tracks.points[:, None], None, winSize=(9, 15), flags=8)
+        keypoints = tracker.describe()[0]
+        cvmatch.refineMatches(moved, keypoints, scene, tracks.points - [25, 0], np.indices((9, 9)).reshape(2, -1).T)
+
+
 def use_retrieval():
     for create in cvmatch.CNN, cvmatch.DeepCD:
         database, (box, scene) = cvmatch.ImageDatabase(), describe(create)

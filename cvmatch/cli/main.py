@@ -48,7 +48,7 @@ class _CompileNotice(event.Listener):
 
 @click.group(
     cls=_Commands,
-    modules={"match": "match", "search": "search", "track": "track", "stereo": "stereo"},
+    modules={"match": "match", "search": "search", "track": "track", "points": "points", "stereo": "stereo"},
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__)

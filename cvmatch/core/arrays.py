@@ -77,3 +77,12 @@ def pack_signs(values: Array) -> Array:
 @cache
 def _bit_values(device: Any) -> Array:
     return sys.modules["torch"].tensor(128 >> np.arange(8, dtype=np.uint8), device=device)
+
+
+def into(buffer: Any, result: np.ndarray) -> np.ndarray:
+    """As OpenCV treats an output argument: the caller's array, filled, if it fits, and otherwise `result`."""
+    fits = isinstance(buffer, np.ndarray) and (buffer.shape, buffer.dtype) == (result.shape, result.dtype)
+    if not fits or not buffer.flags.writeable:
+        return result
+    buffer[:] = result
+    return buffer

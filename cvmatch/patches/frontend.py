@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from typing_extensions import Unpack
 
-from cvmatch.core.arrays import Array, is_tensor, on_host
+from cvmatch.core.arrays import Array, into, is_tensor, on_host
 from cvmatch.core.checks import as_finite, as_flag
 from cvmatch.core.errors import error
 from cvmatch.core.types import Device, HostImage, Image, KeyPoints, Mask, Matrix, TensorT
@@ -201,10 +201,8 @@ def _as_opencv(rows: Array, buffer: Any, *arguments: Any) -> Any:
     """Descriptors as OpenCV returns them: in the caller's buffer if it fits, and as a UMat if any argument was one."""
     if is_tensor(rows):
         return rows
-    if isinstance(buffer, np.ndarray) and (buffer.shape, buffer.dtype) == (rows.shape, rows.dtype):
-        if buffer.flags.writeable:
-            buffer[:] = rows
-            return buffer
-    elif any(isinstance(argument, cv2.UMat) for argument in (buffer, *arguments)) and rows.dtype.kind in "fu":
+    if (rows := into(buffer, rows)) is buffer:
+        return rows
+    if any(isinstance(argument, cv2.UMat) for argument in (buffer, *arguments)) and rows.dtype.kind in "fu":
         return cv2.UMat(rows)
     return rows

@@ -73,6 +73,13 @@ def to_table(keypoints: KeyPoints, name: str = "keypoints") -> np.ndarray:
     return table
 
 
+def point_table(points: np.ndarray, size: float) -> np.ndarray:
+    """Keypoints of one size, without angles, at N x 2 positions."""
+    table = np.zeros((len(points), COLUMNS), np.float32)
+    table[:, :SIZE], table[:, SIZE], table[:, ANGLE] = points, size, -1
+    return table
+
+
 def to_keypoints(table: np.ndarray, class_ids: np.ndarray | None = None) -> KeyPoints:
     words = FIELDS.empty(len(table))
     words.view(np.float32)[:LEVEL], words[LEVEL] = table[:, :LEVEL].T, table[:, LEVEL]
