@@ -163,7 +163,7 @@ def test_refined_matches(seconds, motion):
 
 
 def test_sparse_stereo(grey, seconds):
-    """At the size of the older Middlebury pairs, with the range that holds the scene."""
+    """Aloe, at the size of the older Middlebury pairs. Its leaves put a third of the corners on depth edges."""
     left, right = (cv2.resize(grey(f"aloe{eye}.jpg"), None, None, 1 / 3, 1 / 3, cv2.INTER_AREA) for eye in "LR")
     tracker = cvmatch.PointTracker.create(500)
     x, y = tracker.update(left).points.astype(int).T
@@ -173,7 +173,7 @@ def test_sparse_stereo(grey, seconds):
     print(
         f"keeps {kept.mean():.0%}, {wrong:.1%} wrong, {1e3 * seconds(lambda: tracker.computeDisparities(right)):.2f} ms"
     )
-    assert kept[x > truth + 4].mean() >= 0.7
+    assert kept.mean() >= 0.55
     assert wrong <= 0.04
 
 

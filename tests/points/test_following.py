@@ -166,7 +166,7 @@ def test_corners_are_peaks_of_the_smaller_eigenvalue():
     xx, xy, yy = (cv2.blur(product, (5, 5)) for product in (dx * dx, dx * dy, dy * dy))
     least = (xx + yy - np.hypot(xx - yy, 2 * xy)) / 2
     peaks = (least == cv2.dilate(least, np.ones((3, 3)))) & (least > 257**2)
-    corners = find_corners(space, 1, None)
+    corners = find_corners(space, 1, None, 10**6)
     x, y = corners[:, :2].astype(int).T
     np.testing.assert_allclose(corners[:, 4], 5 * np.sqrt(least[y, x]) / 257, rtol=1e-2)
     assert {(5 + x, 5 + y) for y, x in np.argwhere(peaks[5:-5, 5:-5])} <= set(zip(x, y, strict=True))

@@ -22,16 +22,16 @@ _MIN_CONTRAST = 1.0
 _SCALE = _CONTRAST**2 / (2 * (2 * WIDEN * _BLOCK) ** 2)
 
 
-def find_corners(pyramid: ScaleSpace, plane: int, mask: np.ndarray | None) -> np.ndarray:
-    """A keypoint table without angles, strongest first."""
+def find_corners(pyramid: ScaleSpace, plane: int, mask: np.ndarray | None, most: int) -> np.ndarray:
+    """A keypoint table without angles, of up to `most` corners, strongest first."""
     corners = _scan(*pyramid, plane)
     kept = above_noise(pyramid, corners)
     if mask is not None:
         kept &= mask[corners[:, Y].astype(np.intp), corners[:, X].astype(np.intp)]
     chosen = np.flatnonzero(kept)
     # Responses are positive, so their upper 16 bits sort as they do, and by radix.
-    weakness = ~(corners[chosen, RESPONSE].view(np.uint32) >> 15).astype(np.uint16)
-    return corners.take(chosen[np.argsort(weakness, kind="stable")], axis=0)
+    weakness = ~(corners[:, RESPONSE].take(chosen).view(np.uint32) >> 15).astype(np.uint16)
+    return corners.take(chosen[np.argsort(weakness, kind="stable")[:most]], axis=0)
 
 
 @helper

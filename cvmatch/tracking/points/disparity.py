@@ -17,7 +17,7 @@ from cvmatch.tracking.points.table import Frames
 _RADIUS, _SIDE = 4, 9  # of the window that is searched for
 _MIN_SCORE, _UNIQUE = 0.7, 0.7  # its correlation, and its misfit against that of the next best place
 _PART = 3  # the radius of the four windows that have the point in a corner
-_PART_MARGIN = 0.05  # by which one of those may fit better elsewhere
+_PART_MARGIN = 0.07  # by which one of those may fit better elsewhere
 _PART_FLOOR = 0.02  # of the whole window's variance: a flatter part has no say
 _STEP = 0.65  # pixels to a cell of the aligner, whose patch is then as small as the window
 _STOP = 0.03, 0.0, 0.6

@@ -34,7 +34,9 @@ class Search:
     def __init__(self, last: Pyramid, frame: Pyramid, tracks: np.ndarray, patches: np.ndarray) -> None:
         self.last, self.frame, self.tracks, self.patches = last, frame, tracks, patches
         self.frames = Frames.of(last.patch_space, frame.patch_space)
-        self.rows = np.flatnonzero(tracks["id"] != FREE)
+        rows = np.flatnonzero(tracks["id"] != FREE)
+        # From the top of the frame down, so that one track's pixels are still in the cache for the next.
+        self.rows = rows[np.argsort(tracks["warp"][:, 1, 2].take(rows), kind="stable")]
         self.live = self.rows[tracks["missed"][self.rows] == 0]
         self.steady = False
         expect(tracks)

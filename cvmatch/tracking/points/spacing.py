@@ -10,6 +10,7 @@ _SPACING = 0.33  # the default least distance, as a share of that between the po
 _SPARSE = 1.3  # in the same unit: corners this far from all others are taken first ...
 _CHOICE = 3  # ... if they are among the strongest, of this many times the budget
 _CROWDED = 0.4  # of the least distance: of two tracks that have come this close, the younger ends
+_AREA_PER_CORNER = 40  # pixels, in a dense texture
 _AHEAD = 3  # frames for which a corner should stay in view, or be taken last
 _FEWEST_FOR_A_FIT = 20
 
@@ -20,6 +21,8 @@ class Spacing:
         even = math.sqrt(self.height * self.width / budget)
         self.least = _SPACING * even if least is None else least
         self.sparse = max(_SPARSE * even, self.least)
+        # Enough to fill the budget even if every point that is taken rules out a whole disc of others.
+        self.most_corners = budget * math.ceil(_CHOICE + math.pi * self.least**2 / _AREA_PER_CORNER)
 
     def choose(self, points: np.ndarray, corners: np.ndarray, budget: int) -> tuple[np.ndarray, np.ndarray]:
         """Which of the tracks' `points` stay, and the indices of the `corners` to add. Earlier ones come first."""

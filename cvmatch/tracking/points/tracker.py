@@ -197,7 +197,7 @@ class PointTracker(Algorithm):
         self, search: Search, prediction: tuple[np.ndarray, np.ndarray], spacing: Spacing, mask: np.ndarray | None
     ) -> np.ndarray:
         """Returns the frame's corners, or none if the budget is still full enough."""
-        look = partial(find_corners, search.frame.patch_space, search.frames.plane, mask)
+        look = partial(find_corners, search.frame.patch_space, search.frames.plane, mask, spacing.most_corners)
         move = partial(search.by_motion, *prediction)
         least = _FULL_ENOUGH * self._max_points
         # When it is known beforehand that corners will be needed, another thread finds them meanwhile.
