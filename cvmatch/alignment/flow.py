@@ -22,7 +22,7 @@ from cvmatch.patches.pyramid import HEIGHT, WIDTH
 MAX_WINDOW = 1023
 _SCHARR_SCALE = 1 / 1024  # OpenCV's eigenvalues are of 32 times the gradient, over 2**20
 _SINGULAR = float(np.finfo(np.float32).eps)
-_GRAIN = 100  # points
+_GRAIN = 32  # points
 
 
 def calcOpticalFlowPyrLK(

@@ -26,7 +26,7 @@ from cvmatch.patches.sizes import frames_of, to_frames
 _PRIOR = stiffness(np.inf, 0.02, 0.02)
 _POINT_SIZE = 4.0  # of a keypoint that is only a position
 _MOST_GUIDES = 2000  # aligned matches that the others take their neighbours from
-_GRAIN = 48
+_GRAIN = 16  # matches
 _STOP = 0.2, 0.0, 0.5
 _STEP_PER_RADIUS = 1.3  # at first; a wide patch converges from afar, and the finer ones must then prove better
 _STAGE, _WORTH_A_STAGE = 3.0, 1.5  # the ratio of one step to the next, and the least that is tried

@@ -15,7 +15,7 @@ from cvmatch.tracking.points.table import CHANGED, MATCHED, MISSING, Frames, Tra
 
 NEAR = 2.0  # cells between a guess and the truth, if the guess was good
 _PRIOR = stiffness(np.inf, 0.15, 0.15)
-_SETTLED = 0.2  # cells, or pixels of an octave
+_SETTLED = 0.15  # cells, or pixels of an octave
 _STOP = _SETTLED, 0.3, 0.75
 _DAMPING = 0.01  # keeps a window from running along an edge
 _BASIN = 6.0  # pixels of an octave; a longer move has found something else

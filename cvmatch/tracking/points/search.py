@@ -17,7 +17,7 @@ from cvmatch.tracking.points.spacing import Spacing
 from cvmatch.tracking.points.table import FREE, MISSING, Frames
 from cvmatch.tracking.points.upkeep import expect
 
-_GRAIN = 48  # tracks
+_GRAIN = 20  # tracks
 _SCOUT_SPACING = 16
 _CALM = 0.7  # the share of the scouts that must be near their guesses
 _JOLT = 0.4  # of the live tracks: if more are missing, the camera did not move on as it had
