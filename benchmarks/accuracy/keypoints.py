@@ -2,8 +2,8 @@
 
 Each method matches 1000 keypoints of four sample photographs, at 640 x 480, to six copies of each. The copies are
 turned by any angle, zoomed by up to 1.25, seen in perspective, and given noise of 2 grey levels. `right` is the mean
-number of mutual nearest neighbours within 3 px of the truth, and the errors are those of the right ones. SIFT has
-`enable_precise_upscale`.
+number of mutual nearest neighbours within 3 px of the truth, and the errors are those of the right ones. `RMS under 2`
+leaves out those over 2 px, which a tight RANSAC would reject. SIFT has `enable_precise_upscale`.
 """
 
 from functools import partial
@@ -44,8 +44,13 @@ def grade(features: Any) -> Row:
             by_view.append(transfer_errors(warp, *mutual_points(matcher, known, seen)))
     errors = np.concatenate(by_view)
     right = errors[errors < TOLERANCE]
-    rms = float(np.sqrt(np.mean(right**2)))
-    return {"right": len(right) / len(by_view), "median px": float(np.median(right)), "RMS px": rms}
+    rms, close = (float(np.sqrt(np.mean(some**2))) for some in (right, right[right < 2]))
+    return {
+        "right": len(right) / len(by_view),
+        "median px": float(np.median(right)),
+        "RMS px": rms,
+        "RMS under 2": close,
+    }
 
 
 def measure(data: Path, wanted: Wanted) -> Table:

@@ -24,9 +24,9 @@ WIDTHS = shapes.INPUTS, 40, 16, _GROUP
 # drift, along the gradient and across it. None may exceed its limit.
 MERIT, GROWTH, DRIFT, ALONG, ACROSS = range(5)
 LIMITS = 3.0, 0.4, 2.0, 2.0, 2.0
-# Real changes of light and focus are harder than rendered ones on faint peaks and on the smallest, so the merit is
-# raised to a power below 1, and peaks under a size lose by the fourth root of their shortfall.
-TRUST, STURDY_SIZE = 0.85, 4.0
+# The network prefers small peaks, even faint ones, as they are the most exact. Darkness, blur and zoom call for
+# stronger and larger ones, so its merit is raised to a power below 1, and peaks under a size lose by the fourth root.
+TRUST, STURDY_SIZE = 0.65, 8.0
 _FIRST, _SECOND = WIDTHS[1:3]
 
 
