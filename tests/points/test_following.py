@@ -102,6 +102,19 @@ def test_black_frames_end_the_tracks_and_descriptors_bring_them_back(after):
     assert (errors(history[0], view(), history[-1], after) < 2).all()
 
 
+def test_an_object_that_moved_while_hidden_comes_back_by_its_descriptors():
+    frames = [render(view(), seed=n) for n in range(15)]
+    for n, frame in enumerate(frames):
+        frame[100:190, 130:290] = 90
+        if n < 8 or n > 10:
+            frame[100:190, (x := 130 if n < 8 else 165) : x + 110] = COVER[50:140, 100:210]
+    history = follow(frames, cvmatch.PointTracker(400))
+    on_it = history[7][((history[7].points > [140, 110]) & (history[7].points < [230, 180])).all(axis=1)]
+    now, then = history[-1].common(on_it)
+    assert len(now) > 0.7 * len(on_it) > 10
+    np.testing.assert_allclose(history[-1].points[now], np.add(on_it.points[then], [35, 0]), atol=0.3)
+
+
 def test_a_cut_to_another_scene_keeps_no_id(grey):
     other = cv2.resize(grey("building.jpg"), (400, 300), interpolation=cv2.INTER_AREA)
     history = follow([render(view()), render(view(2)), other, other, other])

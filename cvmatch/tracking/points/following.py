@@ -50,7 +50,7 @@ def retry(
     for row in rows:
         track = tracks[row]
         count = propose(field, track.warp[0, 2], track.warp[1, 2], plain(-1), proposals, linear)
-        for attempt in range(_TRIES if track.missed == 0 else 1):
+        for attempt in range(1 if steady and track.missed else _TRIES):
             if count == 0 or track.state != MISSING:
                 break
             x, y, count = take_likeliest(proposals, count, track.guess[0, 2], track.guess[1, 2])

@@ -6,15 +6,16 @@ neighbours and its own past: blur and noise spoil all fits alike, and an occlusi
 
 import numpy as np
 
-from cvmatch.alignment.neighbours import COLUMNS, NEIGHBOURS, SOURCE, Field, new_field, propose, support
+from cvmatch.alignment.neighbours import COLUMNS, NEIGHBOURS, SOURCE, TO_X, TO_Y, Field, new_field, propose, support
 from cvmatch.kernels.buffers import scratch
-from cvmatch.kernels.jit import kernel
+from cvmatch.kernels.jit import helper, kernel
 from cvmatch.tracking.points.table import FREE, MATCHED, MISSING
 
 _WITNESSES = 2  # neighbours that must have moved as a track did ...
 _SURE = 0.03  # ... unless its misfit is under this
 _WORSE, _NEGLIGIBLE = 4.0, 0.003  # a misfit stands out if it is this many times another, and this much more
 _LOPSIDED, _WITNESSES_IF_WORSE = 2.0, 6  # what a track that stands out is still allowed
+_RIGID, _TOGETHER, _ALONE = 4, 0.4, 0.7  # this many neighbours within these pixels are one surface; and off all
 _MOST_DEFORMATION = 0.45  # between its linear map and its neighbours'
 
 
@@ -53,7 +54,10 @@ def judge(tracks: np.ndarray, field: Field, rows: np.ndarray) -> None:
             for j in range(2):
                 track.change[i, j] = linear[i, j]
                 deformation += (field.motions[n, i, j] - linear[i, j]) ** 2
-        if 2 * better > count and _WORSE * track.usual + _NEGLIGIBLE < track.misfit:
+        unusual = _WORSE * track.usual + _NEGLIGIBLE < track.misfit
+        if (unusual or track.state != MATCHED) and _slides(proposals, count, track.next[0, 2], track.next[1, 2]):
+            believed = False
+        elif unusual and 2 * better > count:
             believed = track.lean < _LOPSIDED and witnesses >= _WITNESSES_IF_WORSE
         else:
             believed = witnesses >= _WITNESSES or (
@@ -61,3 +65,17 @@ def judge(tracks: np.ndarray, field: Field, rows: np.ndarray) -> None:
             )
         if not believed or deformation > _MOST_DEFORMATION**2:
             track.state = MISSING
+
+
+@helper
+def _slides(proposals: np.ndarray, count: int, x: float, y: float) -> bool:
+    """Whether some neighbours move exactly as one, and the track with none: it is where two surfaces' edges cross."""
+    rigid = False
+    for k in range(count):
+        to_x, to_y, together = proposals[k, TO_X], proposals[k, TO_Y], 0
+        if (to_x - x) ** 2 + (to_y - y) ** 2 < _ALONE**2:
+            return False
+        for other in range(count):
+            together += (proposals[other, TO_X] - to_x) ** 2 + (proposals[other, TO_Y] - to_y) ** 2 < _TOGETHER**2
+        rigid |= together >= _RIGID
+    return rigid

@@ -14,17 +14,30 @@ _TURNED = np.radians(20)  # a smaller change of angle is more likely noise than 
 
 
 class Recall:
-    """The descriptors of the lost tracks, each in its track's row."""
+    """The descriptors of the lost tracks, each in its track's row.
+
+    They are made only when they are needed, so a recent frame is kept for the tracks that are lost meanwhile.
+    """
 
     def __init__(self, rows: int) -> None:
         self.features, self.matcher = CNN(), BFMatcher()
         self.descriptors = np.zeros((rows, self.features.descriptorSize()), np.float32)
+        self.keyframe: Pyramid | None = None
+
+    def keep(self, tracks: np.ndarray, frame: Pyramid) -> None:
+        """Make the frame that the tracks are now in the keyframe."""
+        self.keyframe, tracks["keyed"] = frame, tracks["warp"]
+        tracks["keyed"][tracks["missed"] > 0] = np.nan
 
     def remember(self, tracks: np.ndarray, rows: np.ndarray, last: Pyramid, step: float) -> None:
-        """Describe tracks in the last frame that showed them."""
-        warps = tracks["warp"][rows]
-        self.descriptors[rows], angles = self._describe(last, warps[:, :, 2], step)
-        tracks["bearing"][rows] = angles - _angles_of(warps)
+        """Describe those of these missing tracks that have no descriptor yet, if either frame showed them."""
+        rows = rows[np.isnan(tracks["bearing"][rows])]
+        recent, keyed = tracks["missed"][rows] == 0, np.isfinite(tracks["keyed"][rows, 0, 0])
+        for frame, field, some in (last, "warp", rows[recent]), (self.keyframe, "keyed", rows[keyed & ~recent]):
+            if frame is not None and len(some):
+                warps = tracks[field][some]
+                self.descriptors[some], angles = self._describe(frame, warps[:, :, 2], step)
+                tracks["bearing"][some] = angles - _angles_of(warps)
 
     def suggest(
         self, tracks: np.ndarray, rows: np.ndarray, frame: Pyramid, step: float, points: np.ndarray, reach: np.ndarray

@@ -17,13 +17,14 @@ from cvmatch.tracking.points.spacing import Spacing
 from cvmatch.tracking.points.table import FREE, MISSING, Frames
 from cvmatch.tracking.points.upkeep import expect
 
+RECALL_PERIOD = 6  # the most frames between two searches by descriptor
 _GRAIN = 20  # tracks
 _SCOUT_SPACING = 16
 _CALM = 0.7  # the share of the scouts that must be near their guesses
 _JOLT = 0.4  # of the live tracks: if more are missing, the camera did not move on as it had
 _ROUNDS, _WORTH_A_ROUND = 4, 0.15  # tracks that are found help their neighbours, while this share of the missing is
-_PROVEN = 2  # the age from which a track is worth a descriptor, while most are held
 _FEWEST_RIVALS = 48  # corners that a descriptor is compared with, for the ratio test to mean something
+_FEWEST_RECALLED = 3  # for the others to be looked for beside them
 _REACH = 0.04  # of the frame's diagonal: how far a lost track can stray from its neighbours in a frame
 _SMALLEST_PLANE = 8
 
@@ -77,20 +78,16 @@ class Search:
     def count_returned(self) -> int:
         return self.count_found() - (len(self.live) - len(self._missing(self.live)))
 
-    def remember_lost(self, recall: Recall) -> None:
-        """Describe the tracks that have just been lost, while the last frame is at hand."""
-        lost, held = self._worth_recalling()
-        new = lost[self.tracks["missed"][lost] == 0]
-        if len(new := new[self.tracks["age"][new] >= (_PROVEN if held else 0)]):
-            recall.remember(self.tracks, new, self.last, self.frames.step)
-
     def by_descriptors(self, recall: Recall, spacing: Spacing, corners: np.ndarray) -> None:
-        """Among the strongest `corners` that no track is on."""
+        """Among the strongest `corners` that no older track is on."""
         tracks, (missing, held) = self.tracks, self._worth_recalling()
+        recall.remember(tracks, missing, self.last, self.frames.step)
         missing = missing[np.isfinite(tracks["bearing"][missing])]
         if not len(missing) or not len(corners):
             return
-        found = tracks["next"][self.rows[tracks["state"][self.rows] != MISSING], :, 2]
+        # A young track may have begun on the very corner that a lost one is back at.
+        settled = (tracks["state"][self.rows] != MISSING) & (tracks["age"][self.rows] >= RECALL_PERIOD)
+        found = tracks["next"][self.rows[settled], :, 2]
         wanted = max(len(missing) if held else 2 * len(missing), _FEWEST_RIVALS)
         points = corners[spacing.strongest(np.ascontiguousarray(found), corners, wanted), :2]
         reach = (tracks["missed"][missing] + 1) * (_REACH * math.hypot(*self.frame.shape) if held else np.inf)
@@ -99,7 +96,8 @@ class Search:
         self._follow(suggested, self.frames.octave)
         failed = self._missing(suggested)
         tracks["guess"][failed] = usual[failed]
-        if len(failed) < len(suggested):
+        if len(suggested) - len(failed) >= _FEWEST_RECALLED:
+            self.steady = False  # what came back may have moved while it was hidden, and its neighbours with it
             self._by_neighbours()
 
     def _worth_recalling(self) -> tuple[np.ndarray, bool]:

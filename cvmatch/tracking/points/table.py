@@ -30,6 +30,7 @@ TRACK = np.dtype(
         ("usual", np.float64),  # its recent misfit, which is 1 - correlation
         ("drift", np.float64),  # the variance that renewing its patch has added
         ("sigma", np.float64),
+        ("keyed", np.float64, (2, 3)),  # its warp in the recall's keyframe; NaN if it had no such patch there
         ("bearing", np.float64),  # radians from its patch to its descriptor; NaN while it has no descriptor
         # The attempt on the new frame:
         ("guess", np.float64, (2, 3)),  # the warp that it takes if it is not found

@@ -26,7 +26,7 @@ from cvmatch.tracking.points.corners import CORNER_SIZE, find_corners
 from cvmatch.tracking.points.disparity import find_disparities
 from cvmatch.tracking.points.judging import survey
 from cvmatch.tracking.points.recall import Recall
-from cvmatch.tracking.points.search import Search
+from cvmatch.tracking.points.search import RECALL_PERIOD, Search
 from cvmatch.tracking.points.spacing import Spacing
 from cvmatch.tracking.points.table import FREE, Frames, new_table
 from cvmatch.tracking.points.tracks import Tracks, as_ids
@@ -34,8 +34,9 @@ from cvmatch.tracking.points.upkeep import advance, begin
 
 MAX_POINTS = 20_000
 _MAX_GAP = 1000
-_FULL_ENOUGH, _REFILL_PERIOD = 0.91, 4  # points are added under this share of the budget, or after so many frames
-_UNVEILED = 0.03  # when this share of the budget comes back at once, the others are looked for by descriptor
+_FULL_ENOUGH = 0.91  # of the budget; until fewer are left, new points wait for the next search by descriptor
+# That search is made at once if this share of the tracks is lost in one frame, or that of the budget comes back.
+_EVENT, _UNVEILED = 0.2, 0.03
 _DISPARITY_SHARE = 0.25  # of the width
 
 
@@ -63,7 +64,7 @@ class PointTracker(Algorithm):
         rows = 2 * self._max_points  # as many lost tracks as live ones
         self._tracks, self._patches, self._recall = new_table(rows), np.zeros((rows, CELLS), np.float32), Recall(rows)
         self._frame: Pyramid | None = None
-        self._next_id = self._since_refill = 0
+        self._next_id = self._since_recall = 0
         self._loss = 0  # tracks, in the last frame
 
     def update(
@@ -98,6 +99,8 @@ class PointTracker(Algorithm):
                 begin(
                     search.frames, tracks, self._patches, field, self._spare_rows(len(corners)), corners, self._next_id
                 )
+            if self._since_recall == 0:
+                self._recall.keep(tracks, pyramid)
             self._frame, self._next_id = pyramid, self._next_id + len(corners)
             return self.getTracks()
 
@@ -196,24 +199,25 @@ class PointTracker(Algorithm):
     def _find_tracks(
         self, search: Search, prediction: tuple[np.ndarray, np.ndarray], spacing: Spacing, mask: np.ndarray | None
     ) -> np.ndarray:
-        """Returns the frame's corners, or none if the budget is still full enough."""
+        """Returns the frame's corners, or none if all goes well and the budget is still full enough."""
         look = partial(find_corners, search.frame.patch_space, search.frames.plane, mask, spacing.most_corners)
-        move = partial(search.by_motion, *prediction)
-        least = _FULL_ENOUGH * self._max_points
+        move, least = partial(search.by_motion, *prediction), _FULL_ENOUGH * self._max_points
+        self._since_recall += 1
         # When it is known beforehand that corners will be needed, another thread finds them meanwhile.
-        due = self._since_refill >= _REFILL_PERIOD or len(search.live) - self._loss < least
+        due = self._since_recall >= RECALL_PERIOD or len(search.live) - self._loss < least
         jobs: list[Callable[[], Any]] = [move, look] if due else [move]
         corners = parallel_map(lambda job: job(), jobs)[-1]
         search.confine(mask)
-        self._loss = len(search.live) - search.count_found()
-        if self._max_gap:
-            search.remember_lost(self._recall)
-        if not due and search.count_found() >= least and search.count_returned() < _UNVEILED * self._max_points:
-            self._since_refill += 1
+        found = search.count_found()
+        self._loss = len(search.live) - found
+        eventful = self._loss > _EVENT * found or search.count_returned() > _UNVEILED * self._max_points
+        if not (due or eventful or found < least):
             return np.empty((0, COLUMNS), np.float32)
-        corners, self._since_refill = corners if due else look(), 0
-        search.by_descriptors(self._recall, spacing, corners)
-        search.confine(mask)
+        corners = corners if due else look()
+        if eventful or not found or self._since_recall >= RECALL_PERIOD:
+            search.by_descriptors(self._recall, spacing, corners)
+            search.confine(mask)
+            self._since_recall = 0
         return corners
 
     def _make_room(self, spacing: Spacing, corners: np.ndarray) -> np.ndarray:
@@ -247,8 +251,9 @@ class PointTracker(Algorithm):
     def _contents(self) -> dict[str, np.ndarray]:
         with lock_of(self):
             state = {name: array.copy() for name, array in self._state().items()}
-            state["counters"] = np.array([self._next_id, self._since_refill, self._loss])
-            return state if self._frame is None else state | {"frame": self._frame.grey}
+            state["counters"] = np.array([self._next_id, self._since_recall, self._loss])
+            frames = {"frame": self._frame, "keyframe": self._recall.keyframe}
+            return state | {name: frame.grey for name, frame in frames.items() if frame is not None}
 
     def _state(self) -> dict[str, np.ndarray]:
         columns = {name: self._tracks[name] for name in self._tracks.dtype.names or ()}
@@ -262,8 +267,9 @@ class PointTracker(Algorithm):
                 if (contents[name].shape, contents[name].dtype) != (array.shape, array.dtype):
                     raise error(f"its {name} do not fit its settings")
                 array[:] = contents[name]
-            tracker._next_id, tracker._since_refill, tracker._loss = map(int, contents["counters"])
-            tracker._frame = Pyramid(contents["frame"]) if "frame" in contents else None
+            tracker._next_id, tracker._since_recall, tracker._loss = map(int, contents["counters"])
+            frames = (Pyramid(contents[name]) if name in contents else None for name in ("frame", "keyframe"))
+            tracker._frame, tracker._recall.keyframe = frames
         return tracker
 
     def __copy__(self) -> Self:

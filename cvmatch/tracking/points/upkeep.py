@@ -97,4 +97,5 @@ def _cut_patch(frames: Frames, track: Track, patches: np.ndarray, row: int) -> N
     track.origin[0], track.origin[1], track.stale = track.warp[0, 2], track.warp[1, 2], 0
     set_scaling(warp, frames.step, track.origin[0], track.origin[1])
     copy_warp(warp, track.warp)
+    track.keyed[0, 0] = np.nan
     sample(frames.after, frames.planes, frames.plane, warp, patches, row)
