@@ -38,6 +38,8 @@ nav:
   - Guides:
       - guides/installing.md
       - guides/switching.md
+      - guides/slam.md
+      - guides/ros.md
       - guides/features.md
       - guides/keypoints.md
       - guides/matching.md

@@ -34,7 +34,7 @@ from cvmatch.tracking.points.tracker import PointTracker
 from cvmatch.tracking.points.tracks import Tracks
 from cvmatch.warming import warmup
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 BFMatcher_create = BFMatcher.create
 Camera_create = Camera.create

@@ -237,16 +237,25 @@ class DescriptorMatcher(Placed):
     ) -> tuple[Matrix, Matrix]:
         """N x 2 (query, train) indices and N distances of the matches that pass the ratio test and are mutual.
 
-        `ratio=None` and `mutual=False` skip those tests. Without `train`, the stored set is searched: see `locate`.
-        Results are tensors if the query is one and the matcher has a device.
+        Given points and a radius, the search is guided: a query is compared only with the train keypoints nearby, and
+        the two tests see only those. Results are tensors if the query is one and the matcher has a device.
 
-        Guided matching compares a query only with the rows whose `trainPoints` lie within `radius` of its predicted
-        position in `queryPoints` or, given `fundamental`, of that point's epipolar line `fundamental @ (x, y, 1)`.
-
-        `lineRange` keeps a part of that line. It is N x 2 x 2 end points, or (low, high) pixels from the query's own
-        position, counted to the right, or downwards on a line steeper than 45 degrees. `scaleRange` is the
-        (low, high) that a train keypoint's entry in `trainScales`, such as its level, must lie in; without those, its
-        size. A range is inclusive, and is one for all queries or one for each. A NaN one matches nothing.
+        Args:
+            query, train: N x D and M x D descriptors. Without `train`, the stored set is searched: see `locate`.
+            ratio: The nearest distance must be under this share of the second. None skips the test.
+            mutual: The query must also be the train descriptor's nearest.
+            mask: As for `knnSearch`.
+            maxDistance: The greatest distance to accept.
+            queryPoints, trainPoints: N x 2, N x 1 x 2 or keypoints: where each query is predicted, and where each train
+                descriptor lies. A NaN point, such as one behind the camera, matches nothing.
+            radius: In pixels, inclusive: one number, or one for each query.
+            fundamental: 3 x 3, as from cv2.findFundamentalMat(queryPoints, trainPoints). `queryPoints` are then the
+                queries' own positions, and `radius` is the distance from their epipolar lines.
+            lineRange: The part of that line to keep: N x 2 x 2 end points, or (low, high) pixels from the query's own
+                position, counted to the right, or downwards on a line steeper than 45 degrees.
+            scaleRange: The (low, high) that a train keypoint's scale must lie in. A range is inclusive, and is one for
+                all queries or one for each. A NaN one matches nothing.
+            trainScales: A number for each train keypoint, such as its level. By default, its size.
         """
         ratio = None if ratio is None else as_float(ratio, "ratio", 0.01, 1)
         mutual, limit = as_flag(mutual, "mutual") or self._cross_check, as_float(maxDistance, "maxDistance")
