@@ -42,10 +42,27 @@ def test_search(benchmark, grey, method):
     benchmark(search(grey, method))
 
 
-@pytest.mark.parametrize(("method", "factor"), [("cvmatch CNN", 4), ("cvmatch DeepCD", 4), ("cvmatch CNN accurate", 1)])
-def test_quicker_than_sift(grey, seconds, method, factor):
-    ours, sift = (seconds(extraction(grey, name)) for name in (method, "cv2 SIFT"))
-    assert ours * factor <= sift
+@pytest.fixture
+def one_thread():
+    before = cv2.getNumThreads(), cvmatch.getNumThreads()
+    cv2.setNumThreads(1), cvmatch.setNumThreads(1)
+    yield
+    cv2.setNumThreads(before[0]), cvmatch.setNumThreads(before[1])
+
+
+@pytest.mark.parametrize(
+    ("method", "factor"), [("cvmatch CNN", 1.2), ("cvmatch DeepCD", 1.2), ("cvmatch CNN accurate", 4)]
+)
+def test_about_orbs_cost_on_one_thread(grey, seconds, one_thread, method, factor):
+    ours, orb = (seconds(extraction(grey, name)) for name in (method, "cv2 ORB"))
+    assert ours <= factor * orb
+
+
+@pytest.mark.parametrize("method", ["cvmatch CNN", "cvmatch DeepCD"])
+def test_a_few_keypoints_cost_little(grey, seconds, one_thread, method):
+    features, pyramid = FEATURES[method](20), cvmatch.Pyramid(grey("leuvenA.jpg"))
+    keypoints = features.detect(pyramid)
+    assert seconds(lambda: features.compute(pyramid, keypoints)) <= 0.15 * seconds(extraction(grey, "cv2 ORB"))
 
 
 @pytest.mark.parametrize("method", SEARCHES[:2])

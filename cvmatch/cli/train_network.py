@@ -60,5 +60,7 @@ def _parse_change(text: str) -> tuple[str, Any]:
     raise error(f"--set takes KEY=VALUE with a YAML value, such as training.steps=5000, not {text}")
 
 
-cnn = training_command("cnn", "CNN", ("fast", "accurate", "unsupervised"))
+cnn = training_command(
+    "cnn", "CNN", ("fast", "fast-base", "fast-upright", "accurate", "accurate-upright", "unsupervised")
+)
 deepcd = training_command("deepcd", "DeepCD", ("deepcd",))

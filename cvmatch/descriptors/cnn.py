@@ -14,7 +14,7 @@ from cvmatch.core.settings import Settings
 from cvmatch.core.types import Device
 from cvmatch.descriptors.imagenet import ImageNetLayer
 from cvmatch.nets.model_file import ModelFile, embedded, with_embedded
-from cvmatch.nets.runtime import find_model, runner_for
+from cvmatch.nets.runtime import BATCH, find_model, runner_for
 from cvmatch.patches.foreign import KeypointFinder
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.opencv_options import OpenCVOptions, own_argument
@@ -38,6 +38,8 @@ class CNN(Feature2D):
     Example:
         keypoints, descriptors = cvmatch.CNN.create(1000).detectAndCompute(image, None)
     """
+
+    _batch = BATCH
 
     def __init__(
         self,

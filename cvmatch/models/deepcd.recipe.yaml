@@ -1,15 +1,16 @@
-# DeepCD, all modes: 0.62 million multiply-adds a patch.
+# DeepCD, all modes: 0.56 million multiply-adds a keypoint.
 kind: deepcd
-seed: 0
+start: fast
 network:
-  side: 32
-  window: 14
-  shared: 3  # the streams split after the convolutions; 0 gives the 2-stream form
+  side: 12
+  window: 12
+  context: [5, 30]
+  bits: 8
+  shared: 3  # the streams split before the last layer; 0 gives the 2-stream form
   layers:
-    - {type: conv, width: 48, kernel: 6, stride: 4}
-    - {type: conv, width: 32, kernel: 1}
-    - {type: conv, width: 64, kernel: 3, stride: 2}
-    - {type: dense, width: 160}
+    - {type: conv, width: 32, kernel: 6, stride: 2, activation: contrast}
+    - {type: conv, width: 64, kernel: 2, stride: 2}
+    - {type: dense, width: 288}
     - {type: dense, width: 128, activation: none}
 deepcd:
   fused: 5
@@ -17,12 +18,22 @@ deepcd:
   compact: 2
   modulation: true
 training:
-  steps: 48000
-  batch: 1024
-  learning_rate: 0.01
+  steps: 6000
+  batch: 256
+  learning_rate: 0.004
+  rounded: 0.1
+teacher:
+  share: 1
+  weight: 4
 scenes:
-  count: 1300
-  tilt: 2.4
-  # Wide limits teach the network to match keypoints whose angle or size the detector got wrong.
+  count: 800
+  upright: 0.05
+  harsh: 0.35
+  sift: 0.5
+  parallax: 0.6
+  tilt: 2.3
+  zoom: 2.2
+  # Wide limits teach the network to match keypoints whose place, angle or size the detector got wrong.
+  max_shift: 3
   max_turn: 120
   max_zoom: 2.4

@@ -1,22 +1,33 @@
-# CNN(model="fast"): 0.55 million multiply-adds a patch.
+# CNN(model="fast"): 0.41 million multiply-adds a keypoint.
 kind: cnn
-seed: 0
+start: fast-base
 network:
-  side: 32
-  window: 14
+  side: 12
+  window: 12
+  context: [5, 30]
+  bits: 8
   layers:
-    - {type: conv, width: 48, kernel: 6, stride: 4}
-    - {type: conv, width: 32, kernel: 1}
-    - {type: conv, width: 64, kernel: 3, stride: 2}
-    - {type: dense, width: 320}
+    - {type: conv, width: 32, kernel: 6, stride: 2, activation: contrast}
+    - {type: conv, width: 64, kernel: 2, stride: 2}
+    - {type: dense, width: 288}
     - {type: dense, width: 128, activation: none}
 training:
-  steps: 50000
-  batch: 1024
-  learning_rate: 0.01
+  steps: 7000
+  batch: 512
+  learning_rate: 0.005
+  rounded: 0.15
+teacher:
+  share: 1
+  weight: 4
 scenes:
-  count: 1300
-  tilt: 2.4
-  # Wide limits teach the network to match keypoints whose angle or size the detector got wrong.
+  count: 800
+  upright: 0.05
+  harsh: 0.35
+  sift: 0.5
+  parallax: 0.6
+  tilt: 2.3
+  zoom: 2.2
+  # Wide limits teach the network to match keypoints whose place, angle or size the detector got wrong.
+  max_shift: 3
   max_turn: 120
   max_zoom: 2.4

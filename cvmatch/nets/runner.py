@@ -1,6 +1,7 @@
 """A model file's network on the CPU, in 8 bits or in float32."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,12 +16,15 @@ from cvmatch.nets.stages import FAINT, FINE_TOP, PATCH_GAIN, PATCH_ZERO, PATCHES
 
 _LIMITS = {"relu": (0, math.inf), "contrast": (0, math.inf), "clip": (0, 1)}
 _LANES = 16  # the same on every processor, so that sums round alike
+_RUN = 64  # rows that are summed before any is divided, so that no division is waited for
 
 
 class Runner:
     """Keeps no state between calls, so threads may share it."""
 
-    def __init__(self, model: ModelFile) -> None:
+    def __init__(self, model: ModelFile, unused: Collection[str] = ()) -> None:
+        """Outputs that are `unused` may be left empty."""
+        self._skipped = {s.name for s in model.stages if s.output in unused} - {s.source for s in model.stages}
         self._in_bytes, self._windows = model.architecture.bits == 8, len(model.architecture.windows)
         self._steps: list[_Step] = []
         channels = {PATCHES: 1}
@@ -34,6 +38,9 @@ class Runner:
         maps = {PATCHES: _to_bytes(flat) if self._in_bytes else flat}
         outputs: list[np.ndarray] = []
         for step in self._steps:
+            if step.stage.name in self._skipped:
+                outputs.append(flat[:0])
+                continue
             maps[step.stage.name] = values = step(maps[step.stage.source], count)
             if step.stage.output:
                 if not outputs:
@@ -144,14 +151,21 @@ def _share(
     levels: np.ndarray, rows: int, width: int, faint: float, gain: float, half: float, top: float, out: np.ndarray
 ) -> None:
     """Each row times `gain` over its sum and `faint`, plus `half`, up to `top`."""
-    for start in range(0, rows * width, width):
-        sums = simd.convert(simd.load(levels, start, COLUMNS), np.float32)
-        for i in range(start + COLUMNS, start + width, COLUMNS):
-            sums += simd.convert(simd.load(levels, i, COLUMNS), np.float32)
-        factor = np.float32(gain) / (simd.total(sums) + np.float32(faint))
-        for i in range(start, start + width, COLUMNS):
-            shares = simd.convert(simd.load(levels, i, COLUMNS), np.float32) * factor + half
-            simd.store(out, i, simd.convert(simd.minimum(shares, top), out.dtype))
+    factors = scratch(np.float32, 1, _RUN)
+    for first in range(0, rows, _RUN):
+        starts = range(first * width, min(first + _RUN, rows) * width, width)
+        for row, start in enumerate(starts):
+            sums = simd.convert(simd.load(levels, start, COLUMNS), np.float32)
+            for i in range(start + COLUMNS, start + width, COLUMNS):
+                sums += simd.convert(simd.load(levels, i, COLUMNS), np.float32)
+            factors[0, np.uint64(row)] = simd.total(sums)
+        for row in range(0, _RUN, _LANES):
+            simd.store(factors, row, gain / (simd.load(factors, row, _LANES) + faint))
+        for column in range(0, width, COLUMNS):
+            for row, start in enumerate(starts):
+                shares = simd.convert(simd.load(levels, start + column, COLUMNS), np.float32)
+                shares = simd.minimum(shares * factors[0, np.uint64(row)] + half, top)
+                simd.store(out, start + column, simd.convert(shares, out.dtype))
 
 
 @kernel

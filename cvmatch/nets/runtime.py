@@ -14,6 +14,8 @@ from cvmatch.gpu.devices import Backend
 from cvmatch.nets.model_file import ModelFile
 from cvmatch.nets.runner import Runner
 
+BATCH = 256  # keypoints in one call of a network; with fewer, Python's share of the time shows
+
 
 def find_model(
     model: Any, kind: str | None, shipped: Collection[str], upright: bool = False, name: str = "model"
@@ -32,18 +34,18 @@ def find_model(
     return ModelFile.read(model, kind)
 
 
-def runner_for(model: ModelFile, backend: Backend) -> Callable[[Array], Sequence[Array]]:
+def runner_for(model: ModelFile, backend: Backend, unused: tuple[str, ...] = ()) -> Callable[[Array], Sequence[Array]]:
     """From standardised patches, as `run_model` takes them, to the network's outputs, where the back end keeps them."""
     if not backend.uses_torch:
-        return partial(run_model, model)
+        return partial(run_model, model, unused=unused)
     from cvmatch.nets.networks import run_network
 
     return partial(run_network, model)
 
 
-def run_model(model: ModelFile, patches: np.ndarray) -> list[np.ndarray]:
+def run_model(model: ModelFile, patches: np.ndarray, unused: tuple[str, ...] = ()) -> list[np.ndarray]:
     """The network's outputs on the calling thread. Each keypoint has a side x side patch for each window, in turn."""
-    return _runner(model)(patches)
+    return _runner(model, unused)(patches)
 
 
 @lru_cache
@@ -53,5 +55,5 @@ def _shipped(name: str, kind: str | None, upright: bool) -> ModelFile:
 
 
 @lru_cache(maxsize=16)
-def _runner(model: ModelFile) -> Runner:
-    return Runner(model)
+def _runner(model: ModelFile, unused: tuple[str, ...]) -> Runner:
+    return Runner(model, unused)

@@ -124,6 +124,8 @@ def read_recipe(
         content = yaml.load(written, _Loader)
         if not isinstance(content, dict):
             raise error("it must be a mapping with at least the key network")
+        if source in shipped_recipes() and any(key.startswith("network") for key in changes or {}):
+            content.pop("start", None)  # those weights are of another network
         for key, value in (changes or {}).items():
             content = _changed(content, key.split("."), value)
         if content.get("kind", kind) != kind:

@@ -35,13 +35,13 @@ class Source:
         return hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
 
     def adapt(self, recipe: Recipe) -> Recipe:
-        """UBC patches come already cut, so they decide the window."""
+        """UBC patches come already cut, so they decide the window, and no shipped weights fit them."""
         if not self.is_ubc:
             return recipe
         if recipe.supervision == "surrogates":
             raise error(f"surrogate classes are cut from photographs, and {self.folder} holds UBC patches")
         alone: dict[str, Any] = {"context": ()} if len(recipe.network.windows) > 1 else {}
-        return replace(recipe, network=replace(recipe.network, window=_UBC_WINDOW, **alone))
+        return replace(recipe, start="", network=replace(recipe.network, window=_UBC_WINDOW, **alone))
 
     def pairs(self, recipe: Recipe, progress: bool, label: Labeller | None = None) -> tuple[PairSet, PairSet]:
         """For training and for validation."""

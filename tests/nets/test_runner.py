@@ -15,6 +15,7 @@ from cvmatch.core.files import MODELS
 from cvmatch.kernels.simd import has_feature
 from cvmatch.nets.convolution import SLACK, Convolution
 from cvmatch.nets.model_file import ModelFile, seal
+from cvmatch.nets.runtime import run_model
 from cvmatch.nets.stages import TOP, WEIGHT_TOP
 
 ON_ANOTHER_PROCESSOR = """
@@ -63,11 +64,7 @@ def test_weights_that_do_not_fit_their_network_are_refused(grey, tmp_path):
 @pytest.mark.skipif(not has_feature("avx2"), reason="the other processors are older x86 ones")
 @pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx,+avx2,+fma,+ssse3"), ("x86-64", "")])
 def test_every_processor_gives_the_same_outputs(processor, features, data, tmp_path):
-    from cvmatch.nets.runtime import run_model
-
     model = ModelFile.read(MODELS / "deepcd.onnx", "deepcd")
-    if model.architecture.bits != 8:
-        pytest.skip("a float model")
     shape = 50 * len(model.architecture.windows), model.architecture.side, model.architecture.side
     np.save(path := tmp_path / "values.npy", patches := np.random.default_rng(0).standard_normal(shape, np.float32))
     environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}

@@ -8,12 +8,20 @@ from cvmatch.nets.model_file import ModelFile
 from cvmatch.training.recipe import Recipe, read_recipe
 
 
-@pytest.mark.parametrize("name", ["fast", "accurate", "unsupervised", "deepcd"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("*.onnx")))
 def test_shipped_models_come_from_the_shipped_recipes(name):
     card = yaml.safe_load((MODELS / f"{name}.card.yaml").read_text())
     recipe = read_recipe(name, card["recipe"]["kind"])
     assert parse(Recipe, card["recipe"]) == recipe
     assert ModelFile.read(MODELS / f"{name}.onnx", recipe.kind).architecture == recipe.network
+    if recipe.start:
+        start = ModelFile.read(MODELS / f"{recipe.start}.onnx", None)
+        assert start.checksum.decode() in card["learned_from"]["first weights"]
+
+
+def test_another_network_does_not_start_from_the_shipped_weights():
+    assert read_recipe("fast", "cnn", {"training.steps": 5}).start == "fast-base"
+    assert read_recipe("fast", "cnn", {"network.side": 16}).start == ""
 
 
 def test_a_windows_editor_changes_nothing(tiny):

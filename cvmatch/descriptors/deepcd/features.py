@@ -14,7 +14,7 @@ from cvmatch.core.settings import Settings
 from cvmatch.core.types import Descriptors, Device, Matrix
 from cvmatch.nets.architecture import BITS, LEADING
 from cvmatch.nets.model_file import embedded, with_embedded
-from cvmatch.nets.runtime import find_model, runner_for
+from cvmatch.nets.runtime import BATCH, find_model, runner_for
 from cvmatch.patches.foreign import KeypointFinder
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.opencv_options import OpenCVOptions, own_argument
@@ -24,6 +24,7 @@ CODE_BYTES = BITS // 8
 REAL = np.dtype([("leading", np.float32, LEADING), ("complementary", np.uint8, CODE_BYTES)])
 Mode = Literal["binary", "compact", "real"]
 _ROWS = {"binary": (np.uint8, 2 * CODE_BYTES), "compact": (np.uint8, CODE_BYTES), "real": (REAL, 1)}
+_UNUSED = {"binary": ("leading",), "compact": ("leading", "complementary_bits"), "real": ("leading_bits",)}
 
 
 class DeepCD(Feature2D):
@@ -44,6 +45,7 @@ class DeepCD(Feature2D):
     """
 
     _dtype: Any = np.uint8
+    _batch = BATCH
 
     def __init__(
         self,
@@ -74,7 +76,7 @@ class DeepCD(Feature2D):
         shape = self._network.architecture
         self._side, self._window, self._context = shape.side, shape.window, shape.context
         self._dtype, self._width = _ROWS[self._mode]
-        self._run = runner_for(self._network, self._backend)
+        self._run = runner_for(self._network, self._backend, _UNUSED[self._mode])
 
     @staticmethod
     def split(descriptors: Descriptors) -> tuple[Matrix, Matrix]:
@@ -117,7 +119,7 @@ def encode(mode: str, leading: Array, leading_bits: Array, complementary_bits: A
     """Descriptors from the network's outputs. A tensor cannot hold records, so it holds their bytes."""
     if mode == "compact":
         return pack_signs(leading_bits)
-    xp = namespace(leading)
+    xp = namespace(complementary_bits)
     rows = xp.hstack(
         [pack_signs(leading_bits) if mode == "binary" else leading.view(xp.uint8), pack_signs(complementary_bits)]
     )

@@ -1,0 +1,31 @@
+# What "fast" and its upright twin both start from: 0.41 million multiply-adds a keypoint.
+kind: cnn
+network:
+  side: 12
+  window: 12
+  context: [5, 30]
+  bits: 8
+  layers:
+    - {type: conv, width: 32, kernel: 6, stride: 2, activation: contrast}
+    - {type: conv, width: 64, kernel: 2, stride: 2}
+    - {type: dense, width: 288}
+    - {type: dense, width: 128, activation: none}
+training:
+  steps: 26000
+  batch: 512
+  learning_rate: 0.015
+  rounded: 0.05
+teacher:
+  weight: 4
+scenes:
+  count: 1280
+  upright: 0.25
+  harsh: 0.45
+  sift: 0.15
+  parallax: 0.6
+  tilt: 2.3
+  zoom: 2.2
+  # Wide limits teach the network to match keypoints whose place, angle or size the detector got wrong.
+  max_shift: 3
+  max_turn: 120
+  max_zoom: 2.4
