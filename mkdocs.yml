@@ -76,4 +76,5 @@ nav:
       - studies/networks.md
       - studies/deepcd.md
       - studies/sparse.md
+      - studies/stereo.md
       - studies/choosing.md

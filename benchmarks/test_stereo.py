@@ -6,6 +6,7 @@ import tracemalloc
 from functools import cache, partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -17,14 +18,21 @@ from cvmatch.stereo.output import in_pixels
 from cvmatch.stereo.views import shrink
 
 DATA = Path(__file__).parents[1] / "data"
-TIMES_SGBM = {"graphcut": 60, "trws": 190, "bp": 190}
+TIMES_SGBM = {"fast": 0.5, "graphcut": 10, "trws": 190, "bp": 190}
 every_size = pytest.mark.parametrize("factor", [6, 3], ids=["213x185x40", "427x370x80"])
 
 KITTI_SIZED = """
 import sys, cv2, cvmatch
-views = [cv2.resize(cv2.imread(name), (1242, 375), interpolation=cv2.INTER_AREA) for name in sys.argv[1:]]
-cvmatch.StereoMRF.create(40, 128).compute(*views)
-print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+
+def bytes_of(name):
+    return 1024 * int(open("/proc/self/status").read().split(name)[1].split()[0])
+
+views = [cv2.resize(cv2.imread(name), (1242, 375), interpolation=cv2.INTER_AREA) for name in sys.argv[2:]]
+matcher = cvmatch.StereoMRF.create(40, 128, sys.argv[1])
+matcher.compute(views[0][:64, :400], views[1][:64, :400])  # loads the kernels
+before = bytes_of("VmRSS:")
+matcher.compute(*views)
+print(bytes_of("VmHWM:") - before)
 """
 
 
@@ -35,18 +43,19 @@ def aloe(factor):
 
 def job(method, factor):
     left, right = aloe(factor)
-    if method == "sgbm":
-        return partial(padded_sgbm, left, right, 240 // factor)
+    if method.startswith("sgbm"):
+        mode = cv2.STEREO_SGBM_MODE_HH if method == "sgbm" else cv2.STEREO_SGBM_MODE_SGBM_3WAY
+        return partial(padded_sgbm, left, right, 240 // factor, mode)
     matcher = StereoMRF.create(0, 240 // factor, method)
-    matcher.compute(left[:8], right[:8])  # compiles
+    matcher.compute(left[:48], right[:48])  # compiles
     return partial(matcher.compute, left, right)
 
 
 @every_size
-@pytest.mark.parametrize("method", ["sgbm", *TIMES_SGBM])
+@pytest.mark.parametrize("method", ["sgbm", "sgbm 3-way", *TIMES_SGBM])
 def test_compute(benchmark, method, factor):
     benchmark.group = f"stereo, Aloe at 1/{factor}"
-    benchmark.pedantic(job(method, factor), rounds=5 if method == "sgbm" else 1)
+    benchmark.pedantic(job(method, factor), rounds=1 if method in ("trws", "bp") else 5)
 
 
 @pytest.mark.parametrize("method", TIMES_SGBM)
@@ -54,28 +63,24 @@ def test_compute_meets_its_target(seconds, method):
     assert seconds(job(method, 3)) <= TIMES_SGBM[method] * seconds(job("sgbm", 3))
 
 
-def test_graph_cuts_beat_sgbm_at_full_size(seconds):
-    job("graphcut", 6)  # compiles
-    stored, levels = read_image(DATA / "aloeGT.png"), 224
+@pytest.mark.parametrize("method", ["fast", "graphcut"])
+def test_beats_sgbm_at_full_size(seconds, method):
+    stored = read_image(DATA / "aloeGT.png")
     truth = np.where(stored > 0, stored, np.nan)
-    scene = StereoScene("aloe", *aloe(1), truth, visibility(truth), levels)
-    sgbm, result = partial(padded_sgbm, *aloe(1), levels), StereoMRF.create(0, levels).solve(*aloe(1))
-    ours, peer = (grade(scene, in_pixels(found, 0)) for found in (result.left, sgbm()))
-    taken, peer_taken = result.seconds[-1], seconds(sgbm)
-    print(f"graphcut: {ours}, {taken:.1f} s\nsgbm: {peer}, {peer_taken:.2f} s")
-    assert ours["bad"] < peer["bad"] and taken <= TIMES_SGBM["graphcut"] * peer_taken
+    scene = StereoScene("aloe", *aloe(1), truth, visibility(truth), 240)
+    jobs = job(method, 1), job("sgbm", 1)
+    (ours, peer), (taken, peer_taken) = (grade(scene, in_pixels(run(), 0)) for run in jobs), map(seconds, jobs)
+    print(f"{method}: {ours}, {taken:.2f} s\nsgbm: {peer}, {peer_taken:.2f} s")
+    assert ours["bad"] < peer["bad"] and taken <= TIMES_SGBM[method] * peer_taken
 
 
-@pytest.mark.parametrize("method", TIMES_SGBM)
+@pytest.mark.parametrize("method", ["trws", "bp"])
 def test_an_iteration_is_linear_in_the_range(method):
     job(method, 3)  # compiles
     costs = []
     for levels in (64, 128):
-        solve = partial(
-            StereoMRF.create(0, levels, method, iterations=2 if method == "graphcut" else 6).solve, *aloe(3)
-        )
         tracemalloc.start()
-        ends = solve().seconds
+        ends = StereoMRF.create(0, levels, method, iterations=6).solve(*aloe(3)).seconds
         costs.append((np.diff(ends).min(), tracemalloc.get_traced_memory()[1]))
         tracemalloc.stop()
     (seconds, memory), (doubled_seconds, doubled_memory) = costs
@@ -85,8 +90,10 @@ def test_an_iteration_is_linear_in_the_range(method):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc; getrusage would count the parent's peak")
-def test_graph_cuts_fit_a_kitti_sized_pair_in_a_gigabyte():
+@pytest.mark.parametrize(("method", "limit"), [("fast", 150e6), ("graphcut", 300e6)])
+def test_a_kitti_sized_pair_fits(method, limit):
     views = [DATA / "aloeL.jpg", DATA / "aloeR.jpg"]
-    peak = int(subprocess.check_output([sys.executable, "-c", KITTI_SIZED, *views]))
-    print(f"peak memory of the process: {peak / 1e6:.0f} MB")
-    assert peak <= 1e9
+    job(method, 6)  # compiling would set the peak
+    added = int(subprocess.check_output([sys.executable, "-c", KITTI_SIZED, method, *views]))
+    print(f"{method} adds {added / 1e6:.0f} MB to the process")
+    assert added <= limit

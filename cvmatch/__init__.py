@@ -25,9 +25,12 @@ from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.keypoints import Detection
 from cvmatch.patches.pyramid import Pyramid
 from cvmatch.retrieval.database import ImageDatabase, ImageMatch
-from cvmatch.stereo.matcher import StereoMRF, StereoResult
+from cvmatch.stereo.matcher import StereoMRF
 from cvmatch.stereo.output import draw_disparity as drawDisparity
 from cvmatch.stereo.output import write_disparity as writeDisparity
+from cvmatch.stereo.rectifier import StereoRectifier
+from cvmatch.stereo.result import StereoResult
+from cvmatch.stereo.rig import RigCorrection
 from cvmatch.stereo.search_range import estimate_range as estimateDisparityRange
 from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.tracking.points.tracker import PointTracker
@@ -51,6 +54,7 @@ PointTracker_create = PointTracker.create
 SparseCode_create = SparseCode.create
 SparseCodeMatcher_create = SparseCodeMatcher.create
 StereoMRF_create = StereoMRF.create
+StereoRectifier_create = StereoRectifier.create
 
 __all__ = [
     "CNN",
@@ -84,12 +88,15 @@ __all__ = [
     "PoseMatch",
     "Pyramid",
     "RefinedMatches",
+    "RigCorrection",
     "SparseCode",
     "SparseCodeMatcher",
     "SparseCodeMatcher_create",
     "SparseCode_create",
     "StereoMRF",
     "StereoMRF_create",
+    "StereoRectifier",
+    "StereoRectifier_create",
     "StereoResult",
     "TargetResult",
     "Tracks",

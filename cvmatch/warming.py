@@ -21,7 +21,8 @@ from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.retrieval.database import ImageDatabase
-from cvmatch.stereo.matcher import SOLVERS, StereoMRF
+from cvmatch.stereo.matcher import StereoMRF
+from cvmatch.stereo.solvers import METHODS
 from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.tracking.points.tracker import PointTracker
 
@@ -89,8 +90,8 @@ def _retrieval() -> None:
 
 
 def _stereo() -> None:
-    for method in SOLVERS:
-        StereoMRF(method=method).compute(rehearsal_picture()[:9], rehearsal_picture()[:9])
+    for method in METHODS:
+        StereoMRF(method=method, iterations=1).solve(rehearsal_picture()[:48, :-4], rehearsal_picture()[:48, 4:])
 
 
 _PARTS: dict[str, Callable[[], None]] = {

@@ -13,7 +13,7 @@ FACTOR, LEVELS = 3, 80
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("-o", "--output", default="output/stereo_aloe.png", help="default: %(default)s")
-parser.add_argument("--method", default="graphcut", choices=["graphcut", "trws", "bp"])
+parser.add_argument("--method", default="graphcut", choices=["graphcut", "fast", "trws", "bp"])
 arguments = parser.parse_args()
 
 left, right = (

@@ -140,6 +140,13 @@ def test_odd_arguments_of_the_tracker_and_stereo():
     stereo = cvmatch.StereoMRF(iterations=1)
     try_every_argument(type(stereo), "create", **stereo._settings())
     try_every_argument(stereo, "compute", IMAGE[:9], IMAGE[:9], None)
+    try_every_argument(cvmatch.StereoMRF(method="fast"), "solve", IMAGE, np.roll(IMAGE, -3, axis=1), None)
+    camera, disparity = cvmatch.Camera.guess(97, 80), np.full((80, 97), 16, np.int16)
+    rig = camera, camera, np.eye(3), np.array([-1, 0.1, 0]), (97, 80)
+    try_every_argument(cvmatch.StereoRectifier, "create", *rig)
+    try_every_argument(cvmatch.StereoRectifier, "read", DATA / "stereo_rig.yml", imageSize=None, names=(), model=None)
+    try_every_argument(cvmatch.StereoRectifier(*rig), "rectify", IMAGE, IMAGE)
+    try_every_argument(cvmatch.StereoRectifier(*rig), "reproject", disparity, 0, 1)
 
 
 @pytest.mark.hypothesis

@@ -116,7 +116,7 @@ def use_retrieval():
 
 def use_stereo():
     for view in forms(BOX[60:100, 60:160]):
-        for method in ("graphcut", "trws", "bp"):
+        for method in ("graphcut", "fast", "trws", "bp"):
             for occlusions in (True, False):
                 matcher = cvmatch.StereoMRF(0, 8, method, occlusions, iterations=1, speckleWindowSize=9)
                 matcher.solve(view, np.roll(view, -3, axis=1))

@@ -1,21 +1,28 @@
 """Kolmogorov and Rother's comparison: three solvers on two models, graded as on Middlebury, with SGBM beside them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 from tqdm import tqdm
 
+from cvmatch.core.checks import as_int
 from cvmatch.evaluation.plots import new_figure
 from cvmatch.evaluation.reports import Report
 from cvmatch.evaluation.stereo_scenes import StereoScene
 from cvmatch.evaluation.tables import Row, format_table
-from cvmatch.stereo.matcher import SOLVERS, StereoMRF
+from cvmatch.stereo.energy import LEFT, unmatched
+from cvmatch.stereo.memory import needing
+from cvmatch.stereo.model import build_energy
 from cvmatch.stereo.output import in_pixels
+from cvmatch.stereo.pair import corrected
+from cvmatch.stereo.rig import measure_rig
+from cvmatch.stereo.solvers import PUBLISHED, History, Method, bytes_needed, minimise
+from cvmatch.stereo.views import as_views
 
 MODELS = {"occlusions": True, "4-connected": False}
 _SCORES = ("bad", "bad_near_edges", "occlusion_f", "above_bound", "seconds")
@@ -54,27 +61,30 @@ class StereoReport(Report):
 def evaluate_stereo(
     scenes: Sequence[StereoScene], iterations: int = 100, cycles: int = 5, progress: bool = False
 ) -> StereoReport:
-    """Message passing gets at most `iterations`, and graph cuts `cycles` through the labels."""
+    """Message passing gets at most `iterations`, and graph cuts `cycles` through the labels.
+
+    The solvers run as published: from no guess, on an energy that favours no planes.
+    """
     rows: list[Row] = []
     histories = []
+    limits = {
+        solver: as_int(cycles, "cycles", 1) if solver == "graphcut" else as_int(iterations, "iterations", 1)
+        for solver in PUBLISHED
+    }
     _compile()
-    with tqdm(total=len(scenes) * len(MODELS) * len(SOLVERS), unit="run", disable=not progress) as bar:
+    with tqdm(total=len(scenes) * len(MODELS) * len(PUBLISHED), unit="run", disable=not progress) as bar:
         for scene in scenes:
             for model, occlusions in MODELS.items():
-                results = {}
-                for solver in SOLVERS:
-                    limit = cycles if solver == "graphcut" else iterations
-                    matcher = StereoMRF(0, scene.levels, solver, occlusions, iterations=limit, subpixel=False)
-                    results[solver] = matcher.solve(scene.left, scene.right)
-                    bar.update()
-                bound = results["trws"].lowerBound or 0
-                for solver, result in results.items():
+                results = _solve(scene, occlusions, limits, bar)
+                bound = max(results["trws"].bounds)
+                for solver, history in results.items():
                     run = {"scene": scene.name, "model": model, "solver": solver}
-                    scores = grade(scene, in_pixels(result.left, 0)) | ({} if occlusions else {"occlusion_f": None})
-                    gap = 100 * (result.energy / bound - 1) if bound > 0 else None
-                    rows.append(run | scores | {"above_bound": gap, "seconds": result.seconds[-1]})
+                    found = np.where(unmatched(history.labels, 0, 1) & occlusions, np.inf, history.labels)[:, LEFT]
+                    scores = grade(scene, found) | ({} if occlusions else {"occlusion_f": None})
+                    gap = 100 * (min(history.energies) / bound - 1) if bound > 0 else None
+                    rows.append(run | scores | {"above_bound": gap, "seconds": history.ends[-1]})
                     histories.append(
-                        run | {"seconds": result.seconds, "energies": result.energies, "bounds": result.lowerBounds}
+                        run | {"seconds": history.ends, "energies": history.energies, "bounds": history.bounds}
                     )
             start = time.perf_counter()
             disparity = padded_sgbm(scene.left, scene.right, scene.levels)
@@ -143,11 +153,26 @@ def plot_energies(histories: Sequence[dict[str, Any]]) -> Any:
     return figure
 
 
+def _solve(
+    scene: StereoScene, occlusions: bool, limits: Mapping[Method, int], bar: Any = None
+) -> dict[Method, History]:
+    """Each solver's history on one energy, with its times counted from its own start."""
+    views, (height, width), results = as_views(scene.left, scene.right), scene.truth.shape, {}
+    size = bytes_needed("trws", width, height, scene.levels, occlusions)
+    with needing(size, f"TRW-S on {scene.name}", "lower the greatest width"):
+        energy = build_energy(corrected(views, measure_rig(views)), 0, scene.levels, occlusions)
+        for solver, limit in limits.items():
+            start, history = time.perf_counter(), minimise(partial(PUBLISHED[solver], energy), limit, lambda done: None)
+            results[solver] = history._replace(ends=[end - start for end in history.ends])
+            if bar is not None:
+                bar.update()
+    return results
+
+
 def _compile() -> None:
     """So that no run's time includes it."""
     blank = np.zeros((8, 8), np.uint8)
-    for solver, occlusions in product(SOLVERS, MODELS.values()):
-        StereoMRF(0, 4, solver, occlusions, iterations=1, subpixel=False).compute(blank, blank)
+    _solve(StereoScene("", blank, blank, blank, blank, 4), True, dict.fromkeys(PUBLISHED, 1))
 
 
 def _percent(part: int, whole: int) -> float | None:

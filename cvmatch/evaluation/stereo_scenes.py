@@ -100,7 +100,7 @@ def _find(folder: Path, stem: str) -> Path | None:
 
 def _read_scene(name: str, paths: list[Path], scales: Mapping[range, int], max_width: int) -> StereoScene:
     folder, views = paths[2].parent, read_views(paths[0], paths[1])
-    height, width = views.shape[1:3]
+    height, width = views[0].shape[:2]
     info, stored = _read_info(folder), _read_map(paths[2], (height, width))
     usual = (
         1 if stored.dtype.kind == "f" else next((scale for widths, scale in scales.items() if width in widths), None)

@@ -1,137 +1,170 @@
-"""How unlike each left pixel is to each right pixel of its row. Both views are treated alike."""
+"""How unlike each left pixel is to each right pixel of its row. Both views are treated alike.
 
-from typing import Any
+Rows here are padded as a `Pair`'s are, and pass through the stages one at a time, so that they stay in the cache.
+"""
 
-import cv2
 import numpy as np
 
+from cvmatch.kernels import octets, simd
 from cvmatch.kernels.borrow import borrowed
-from cvmatch.kernels.jit import helper, kernel
-from cvmatch.kernels.threads import parallel_map
-from cvmatch.stereo.energy import LEFT, RIGHT, overlap
+from cvmatch.kernels.jit import helper, kernel, routine
+from cvmatch.kernels.octets import BYTES
+from cvmatch.kernels.threads import getNumThreads, parallel_ranges
+from cvmatch.stereo.energy import overlap
+from cvmatch.stereo.memory import aligned_bytes
+from cvmatch.stereo.pair import MARGIN, Pair
 
 UNSEEN = 255  # the cost of looking outside the other view; real costs are lower
-_BAND_ROWS = 16
-_AFFINITY = np.exp(np.arange(256, dtype=np.float32) / -15)  # of two pixels, by their colour contrast
+_WORDS, _FLOATS = BYTES // 2, simd.LANES
+_UNLIKE = 40  # the contrast from which a neighbour does not count in an average
 
-# A cost is a sum of capped differences of features, in the order of `_features`. Colour has a low gain, or on a
-# smooth surface a change of exposure would pass for a shift.
-_NEIGHBOURS = [(dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy]
-_COLOUR_GAIN, _ACROSS_GAIN, _DOWN_GAIN, _CENSUS_GAIN, _CENSUS_CLIP = 0.5, 11.0, 3.6, 2.7, 3.0
-_CAPS = np.array([22] * 3 + [44, 16] + [16] * len(_NEIGHBOURS), np.int16)
-
-
-def matching_costs(views: np.ndarray, min_disparity: int, levels: int, block_size: int) -> np.ndarray:
-    """uint8, height x label x width of the left view, from BGR pictures stacked as view x height x width x 3."""
-    _, height, width, _ = views.shape
-    greys = np.stack([_smooth_grey(view) for view in views])
-    costs, halfway = (np.full((height, levels, width), UNSEEN, np.uint8) for _ in range(2))
-    radius = block_size // 2
-
-    def along_rows(top: int) -> None:
-        rows = slice(top, top + _BAND_ROWS)
-        _compare(_features(views[:, rows], greys[:, top : rows.stop + 2]), min_disparity, costs[rows])
-        _aggregate(views, min_disparity, radius, False, costs, halfway, top, min(rows.stop, height))
-
-    def along_columns(top: int) -> None:
-        _aggregate(views, min_disparity, radius, True, halfway, costs, top, min(top + _BAND_ROWS, height))
-
-    for stage in (along_rows, along_columns):
-        parallel_map(stage, range(0, height, _BAND_ROWS))
-    return costs
+# A cost is a sum of capped differences of features: three colours at half their contrast, then the differences of grey
+# below. Those are the gradient, and a census whose signs fade in over a grey level, so that noise does not flip them.
+_CENSUS = [(dx, dy, 0, 0, 6, 6) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy]
+_DIFFERENCES = np.array([(1, 0, -1, 0, 14, 120), (0, 1, 0, -1, 3, 120), *_CENSUS])  # two neighbours, a gain, a limit
+_CAPS = np.array([16] * 3 + [32, 10] + [12] * len(_CENSUS), np.uint8)
+_FEATURES = len(_CAPS)
 
 
-def _smooth_grey(view: np.ndarray) -> np.ndarray:
-    """With a border of one pixel. Blurring along the rows forgives a disparity that falls between two levels."""
-    grey = cv2.copyMakeBorder(
-        cv2.cvtColor(view.astype(np.float32), cv2.COLOR_BGR2GRAY), 1, 1, 1, 1, cv2.BORDER_REPLICATE
-    )
-    return cv2.filter2D(grey, -1, np.array([[0.25, 0.5, 0.25]], np.float32), borderType=cv2.BORDER_REPLICATE)
+def fill_costs(pair: Pair, min_disparity: int, block_size: int, costs: np.ndarray) -> None:
+    """`costs` is uint8, height x label x width of the left view."""
+    (height, levels, _), pitch = costs.shape, pair.colours.shape[3]
 
+    def fill(top: int, bottom: int) -> None:
+        features, line = aligned_bytes(2, _FEATURES, pitch), aligned_bytes(pitch)
+        support, recent = (
+            aligned_bytes(2, block_size, 2 * pitch).view(np.uint16),
+            aligned_bytes(levels, block_size, pitch),
+        )
+        _fill(pair, min_disparity, features, line, support, recent, costs, top, bottom)
 
-def _features(views: np.ndarray, greys: np.ndarray) -> np.ndarray:
-    """Colour, gradient, and a census whose signs fade in over a few grey levels, so that noise does not flip them."""
-    _, height, width, _ = views.shape
-
-    def grey(dx: int, dy: int) -> np.ndarray:
-        return greys[:, 1 + dy : 1 + dy + height, 1 + dx : 1 + dx + width]
-
-    planes = [views[..., channel] * np.float32(_COLOUR_GAIN) for channel in range(3)]
-    planes += [(grey(1, 0) - grey(-1, 0)) * _ACROSS_GAIN, (grey(0, 1) - grey(0, -1)) * _DOWN_GAIN]
-    planes += [(grey(dx, dy) - grey(0, 0)).clip(-_CENSUS_CLIP, _CENSUS_CLIP) * _CENSUS_GAIN for dx, dy in _NEIGHBOURS]
-    return np.rint(np.stack(planes, axis=2)).astype(np.int16, order="C")
+    parallel_ranges(fill, height, max(-(-height // getNumThreads()), 4 * block_size))  # each repeats a margin of rows
 
 
 @kernel
-def _compare(features: np.ndarray, min_disparity: int, costs: np.ndarray) -> None:
-    features, costs = borrowed((features, costs))
-    height, levels, width = costs.shape
-    for y in range(height):
-        for label in range(levels):
-            disparity = min_disparity + label
-            start, stop = overlap(width, disparity)
-            row = costs[y, label, start:stop]
-            row[:] = 0
-            for plane, cap in enumerate(_CAPS):
-                left, right = features[LEFT, y, plane, start:], features[RIGHT, y, plane, start - disparity :]
-                for x in range(len(row)):
-                    difference = np.int16(left[x] - right[x])
-                    row[x] += np.uint8(min(max(difference, np.int16(-difference)), cap))
-
-
-@helper
-def contrast(views: np.ndarray, view: int, y: int, x: int, other_y: int, other_x: int) -> int:
-    """The largest difference between two pixels in any channel."""
-    largest: Any = 0
-    for channel in range(3):
-        difference = np.int64(views[view, y, x, channel]) - np.int64(views[view, other_y, other_x, channel])
-        largest = max(largest, abs(difference))
-    return largest
-
-
-@kernel
-def _aggregate(
-    views: np.ndarray,
+def _fill(
+    pair: Pair,
     min_disparity: int,
-    radius: int,
-    vertical: bool,
-    source: np.ndarray,
-    target: np.ndarray,
+    features: np.ndarray,
+    line: np.ndarray,
+    support: np.ndarray,
+    recent: np.ndarray,
+    costs: np.ndarray,
     top: int,
     bottom: int,
 ) -> None:
-    """Average along a line, over the neighbours that resemble the centre in both views (Yoon and Kweon, 2006)."""
-    views, source, target = borrowed((views, source, target))
-    height, levels, width = source.shape
-    support = np.empty((2, 2 * radius + 1, width), np.float32)
-    sums, norms = np.empty(width, np.float32), np.empty(width, np.float32)
-    for y in range(top, bottom):
-        for view in range(2):
-            for tap in range(2 * radius + 1):
-                shift, other_y = _tap(tap - radius, vertical, y, height)
-                for x in range(width):
-                    support[view, tap, x] = _AFFINITY[
-                        contrast(views, view, y, x, other_y, min(max(x + shift, 0), width - 1))
-                    ]
-        for label in range(levels):
-            disparity = min_disparity + label
-            start, stop = overlap(width, disparity)
-            sums[:], norms[:] = 0, 0
-            for tap in range(2 * radius + 1):
-                shift, other_y = _tap(tap - radius, vertical, y, height)
-                low, high = start + max(-shift, 0), stop - max(shift, 0)
-                left, right = support[LEFT, tap, low:], support[RIGHT, tap, low - disparity :]
-                costs, summed, normed = source[other_y, label, low + shift :], sums[low:], norms[low:]
-                for x in range(high - low):
-                    weight = left[x] * right[x]
-                    summed[x] += weight * np.float32(costs[x])
-                    normed[x] += weight
-            row, summed, normed = target[y, label, start:stop], sums[start:], norms[start:]
-            for x in range(len(row)):
-                row[x] = np.uint8(summed[x] / normed[x] + np.float32(0.5))
+    """`recent` holds the last rows' averages along themselves, with row y at y % taps."""
+    pair, features, line, support, recent, costs = borrowed((pair, features, line, support, recent, costs))
+    (height, levels, width), (_, taps, pitch) = costs.shape, support.shape
+    radius = taps // 2
+    for y in range(top - radius, bottom + radius):
+        if 0 <= y < height:
+            _describe(pair, y, features)
+            _weigh_neighbours(pair, y, False, support)
+            for label in range(levels):
+                disparity, to = min_disparity + label, (label * taps + y % taps) * pitch
+                _compare(features, width, disparity, line)
+                _average(line, -radius, 1, support, width, disparity, recent, to)
+        if y - radius >= top:
+            _weigh_neighbours(pair, y - radius, True, support)
+            for label in range(levels):
+                _average(recent, label * taps * pitch, pitch, support, width, min_disparity + label, line, 0)
+                _keep(line[MARGIN:], min_disparity + label, costs[y - radius, label])
 
 
 @helper
-def _tap(distance: int, vertical: bool, y: int, height: int) -> tuple[int, int]:
-    """A neighbour's shift along the row, and its row."""
-    return (0, min(max(y + distance, 0), height - 1)) if vertical else (distance, y)
+def _keep(line: np.ndarray, disparity: int, costs: np.ndarray) -> None:
+    width = len(costs)
+    if width < BYTES:
+        for x in range(width):
+            costs[x] = line[x]
+    else:
+        for x in range(0, width, BYTES):
+            simd.store(costs, min(x, width - BYTES), simd.load(line, min(x, width - BYTES), BYTES))
+    start, stop = overlap(width, disparity)
+    costs[:start], costs[stop:] = UNSEEN, UNSEEN
+
+
+@helper
+def _registers(width: int, disparity: int) -> range:
+    """Where those start that cover the pixels which see into the right view."""
+    start, stop = overlap(width, disparity)
+    return range(MARGIN + start // BYTES * BYTES, MARGIN + stop if stop > start else 0, BYTES)
+
+
+@routine
+def _describe(pair: Pair, y: int, features: np.ndarray) -> None:
+    _, rows, pitch = pair.greys.shape
+    for view in range(2):
+        for channel in range(3):
+            colour, feature = pair.colours[view, channel, y], features[view, channel]
+            for x in range(pitch):
+                feature[x] = colour[x] >> 1
+        centre = (view * rows + y + 1) * pitch
+        for plane in range(3, _FEATURES):
+            dx, dy, other_dx, other_dy, gain, limit = _DIFFERENCES[plane - 3]
+            one, other = centre + dy * pitch + dx, centre + other_dy * pitch + other_dx
+            for x in range(MARGIN, MARGIN + pair.width, _FLOATS):
+                change = (simd.load(pair.greys, one + x, _FLOATS) - simd.load(pair.greys, other + x, _FLOATS)) * gain
+                level = simd.convert(simd.minimum(simd.maximum(change, -limit), limit) + 128.5, np.int32)
+                simd.store(features, (view * _FEATURES + plane) * pitch + x, simd.convert(level, np.uint8))
+
+
+@routine
+def _compare(features: np.ndarray, width: int, disparity: int, costs: np.ndarray) -> None:
+    pitch = features.shape[2]
+    for x in _registers(width, disparity):
+        total = simd.splat(np.uint8(0), BYTES)
+        for plane in range(_FEATURES):
+            left = simd.load(features, plane * pitch + x, BYTES)
+            right = simd.load(features, (_FEATURES + plane) * pitch + x - disparity, BYTES)
+            total += simd.minimum(octets.distance(left, right), _CAPS[plane])
+        simd.store(costs, x, total)
+
+
+@routine
+def _weigh_neighbours(pair: Pair, y: int, vertical: bool, support: np.ndarray) -> None:
+    """By their likeness to the centre. A window's weights add up to at most 256, so its sums fit in 16 bits."""
+    colours, taps = pair.colours, support.shape[1]
+    _, _, height, pitch = colours.shape
+    for view in range(2):
+        for distance in range(-(taps // 2), taps // 2 + 1):
+            dx, other_y = (0, y + distance) if vertical else (distance, y)
+            tap = other_y % taps if vertical else distance + taps // 2
+            weights = support[view, tap]
+            if not 0 <= other_y < height:
+                weights[:] = 0
+                continue
+            for x in range(MARGIN, MARGIN + pair.width, _WORDS):
+                contrast = simd.splat(np.uint8(0), _WORDS)
+                for plane in range(3 * view, 3 * view + 3):
+                    own = simd.load(colours, (plane * height + y) * pitch + x, _WORDS)
+                    other = simd.load(colours, (plane * height + other_y) * pitch + x + dx, _WORDS)
+                    contrast = simd.maximum(contrast, octets.distance(own, other))
+                likeness = simd.convert(octets.subtract(_UNLIKE, contrast), np.uint16) * (255 // _UNLIKE)
+                simd.store(weights, x, (((likeness * likeness) >> 8) * (256 // taps) + 128) >> 8)
+            weights[: MARGIN + max(-dx, 0)], weights[MARGIN + pair.width - max(dx, 0) :] = 0, 0
+
+
+@routine
+def _average(
+    costs: np.ndarray,
+    first: int,
+    stride: int,
+    support: np.ndarray,
+    width: int,
+    disparity: int,
+    averages: np.ndarray,
+    to: int,
+) -> None:
+    """Along a line, over the neighbours that resemble the centre in both views (Yoon and Kweon, 2006)."""
+    _, taps, pitch = support.shape
+    for x in _registers(width, disparity):
+        total = norm = simd.splat(np.uint16(0), BYTES)
+        for tap in range(taps):
+            left = simd.load(support, tap * pitch + x, BYTES)
+            weight = simd.minimum(left, simd.load(support, (taps + tap) * pitch + x - disparity, BYTES))
+            total += weight * simd.convert(simd.load(costs, first + tap * stride + x, BYTES), np.uint16)
+            norm += weight
+        mean = simd.convert(total, np.float32) / simd.convert(simd.maximum(norm, 1), np.float32) + 0.5
+        simd.store(averages, to + x, simd.convert(simd.convert(mean, np.int32), np.uint8))

@@ -10,6 +10,7 @@ same label, and that pixel may not have a smaller one: it would be looking throu
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ from cvmatch.kernels.borrow import borrowed
 from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.threads import parallel_ranges
 
-LEFT, RIGHT = 0, 1  # views
+BOTH = LEFT, RIGHT = 0, 1  # views
 ACROSS, DOWN = 0, 1  # the edges from a pixel to its next neighbours
-MAX_STEPS = 4  # with 1, as published, a slope is cheapest as a few tall steps
+MAX_STEPS = 6  # with 1, as published, a slope is cheapest as a few tall steps
 Progress = Callable[[float], object]  # hears the part of some work that is done
 
 
@@ -79,10 +80,44 @@ def relative_value(energy: Energy, labels: np.ndarray) -> float:
 
 def unmatched(labels: np.ndarray, min_disparity: int, tolerance: int = 0) -> np.ndarray:
     """The pixels that see nothing, or see a label more than `tolerance` from their own."""
+    marks = np.empty(labels.shape, bool)
+    parallel_ranges(partial(_unmatched, labels, min_disparity, tolerance, marks), len(labels), 32)
+    return marks
+
+
+@kernel
+def _unmatched(
+    labels: np.ndarray, min_disparity: int, tolerance: int, marks: np.ndarray, top: int, bottom: int
+) -> None:
+    labels, marks = borrowed((labels, marks))
     width = labels.shape[2]
-    seen = np.arange(width, dtype=np.int32) + np.array([[-1], [1]], np.int32) * (labels + min_disparity)
-    others = np.take_along_axis(labels[:, ::-1], seen.clip(0, width - 1), axis=2)
-    return (seen < 0) | (seen >= width) | (np.abs(others - labels) > tolerance)
+    for y in range(top, bottom):
+        for view in range(2):
+            own, others, marked = labels[y, view], labels[y, 1 - view], marks[y, view]
+            for x in range(width):
+                seen = seen_column(view, x, min_disparity + own[x])
+                marked[x] = abs(others[np.uint64(seen)] - own[x]) > tolerance if 0 <= seen < width else True
+
+
+@kernel
+def reconcile(labels: np.ndarray, min_disparity: int) -> None:
+    """Make any labels keep visibility, in place. A pixel that looks through a point falls back until it does not."""
+    height, _, width = labels.shape
+    for y in range(height):
+        changed = True
+        while changed:
+            changed = False
+            for view in range(2):
+                for x in range(width):
+                    while _looks_through(labels, min_disparity, y, view, x):
+                        labels[y, view, x] -= 1
+                        changed = True
+
+
+@helper
+def _looks_through(labels: np.ndarray, min_disparity: int, y: int, view: int, x: int) -> bool:
+    seen = seen_column(view, x, min_disparity + labels[y, view, x])
+    return labels[y, 1 - view, seen] < labels[y, view, x] if 0 <= seen < labels.shape[2] else False
 
 
 @kernel

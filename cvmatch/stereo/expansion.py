@@ -22,20 +22,20 @@ from cvmatch.stereo.energy import (
     Step,
     favourites,
     overlap,
+    reconcile,
     relative_value,
     reward_of,
     seen_column,
     steps,
-    unmatched,
 )
-from cvmatch.stereo.guide import coarsen, far_from
+from cvmatch.stereo.guide import Guide
 from cvmatch.stereo.maxflow import FREE, Forest, Graph, connect, empty_forest, empty_graph, max_flow
 
 _OFFERED, _HELD = 2, 3  # a pixel's edges after ACROSS and DOWN: to what it sees with the new label, and with its own
 _EDGES = 4
 _FORBIDDEN = 1 << 30  # more than can flow through a row
 _STRIP_ROWS = 32
-_GUIDED_SIZE, _GUIDED_CYCLES = 16_000_000, 2  # pixels x labels
+BYTES_PER_PIXEL = 2 * 4 * (3 * 2 * _EDGES + len(Forest._fields) + 3)  # two nodes, with their arcs and search state
 
 
 class Expansion:
@@ -47,52 +47,53 @@ class Expansion:
         _connect_grid(self.graph, len(labels), labels.shape[2])
         self.grid_arcs = self.graph.first.copy()
 
-    def move(self, alpha: int, fixed: np.ndarray | None = None) -> None:
-        """The best move that changes no `fixed` pixel.
+    def move(self, alpha: int, offered: np.ndarray | None = None) -> None:
+        """The best move that changes only `offered` pixels, or any if that is None.
 
         Strips push their own flow in parallel; the whole graph then makes the cut exact.
         """
-        height, row = len(self.labels), self.labels[0].size
+        free = self.labels != alpha if offered is None else offered & (self.labels != alpha)
+        rows, size = np.flatnonzero(free.reshape(len(free), -1).any(axis=1)), free[0].size
+        if not rows.size:
+            return
+        start, stop = int(rows[0]), int(rows[-1]) + 1
 
         def solve_strip(top: int) -> None:
-            bottom = min(top + _STRIP_ROWS, height)
-            self.graph.first[top * row : bottom * row] = self.grid_arcs[top * row : bottom * row]
-            _build(self.energy, self.labels, alpha, self.graph, top, bottom)
-            if fixed is not None:
-                np.putmask(self.graph.excess[top * row : bottom * row], fixed[top:bottom], -_FORBIDDEN)
-            max_flow(self.graph, self.forest, top * row, bottom * row)
+            bottom = min(top + _STRIP_ROWS, stop)
+            self.graph.first[top * size : bottom * size] = self.grid_arcs[top * size : bottom * size]
+            self.graph.excess[top * size : bottom * size] = -_FORBIDDEN
+            _build(self.energy, self.labels, alpha, free, self.graph, top, bottom)
+            max_flow(self.graph, self.forest, top * size, bottom * size)
 
-        parallel_map(solve_strip, range(0, height, _STRIP_ROWS))
-        max_flow(self.graph, self.forest, 0, self.labels.size)
-        np.putmask(self.labels, self.forest.parent != FREE, alpha)
+        parallel_map(solve_strip, range(start, stop, _STRIP_ROWS))
+        for row in {max(start - 1, 0), min(stop, len(free) - 1)} - {start, stop - 1}:  # their pixels stay, too
+            self.graph.excess[row * size : (row + 1) * size] = -_FORBIDDEN
+        max_flow(self.graph, self.forest, max(start - 1, 0) * size, min(stop + 1, len(free)) * size)
+        self.labels[start:stop].ravel()[self.forest.parent[start * size : stop * size] != FREE] = alpha
 
 
-def expand(energy: Energy, progress: Progress) -> Iterator[Step]:
+def expand(energy: Energy, progress: Progress, guess: np.ndarray | None = None) -> Iterator[Step]:
     """Cycles of one move for each label, until no move helps.
 
-    Most of the flow only refuses a label where it has no chance. On a large energy the first cycles skip such places.
+    Most of the flow only refuses a label where it has no chance. So the first cycle from a `guess`, which need not
+    keep visibility, offers each label only near where the guess has it.
     """
-    levels, guided_cycles = energy.rewards.shape[1], _GUIDED_CYCLES * (energy.rewards.size > _GUIDED_SIZE)
-    if guided_cycles:
-        coarse = next(expand(coarsen(energy), lambda done: None)).labels
+    levels = energy.rewards.shape[1]
     labels, constant = favourites(energy)
+    labels = labels if guess is None else guess.copy()
     if energy.occlusions:
-        labels[unmatched(labels, energy.min_disparity)] = 0  # the farthest label never violates visibility
+        reconcile(labels, energy.min_disparity)
     expansion, value = Expansion(energy, labels), relative_value(energy, labels)
     for cycle in count():
         commonest_first = np.argsort(-np.bincount(labels.ravel(), minlength=levels), kind="stable")
+        guide = Guide(energy, guess) if guess is not None and not cycle else None
         for done, alpha in enumerate(commonest_first.tolist(), 1):
-            expansion.move(alpha, far_from(alpha, coarse, labels) if cycle < guided_cycles else None)
+            expansion.move(alpha, guide.offered(alpha) if guide else None)
             progress(done / levels)
         previous, value = value, relative_value(energy, labels)
         yield Step(labels.copy(), constant + value)
-        if value == previous and cycle >= guided_cycles:
+        if value == previous and not guide:
             return
-
-
-def bytes_per_pixel(levels: int, occlusions: bool) -> int:
-    """Two nodes, each with its arcs, its search state and three words more."""
-    return 2 * 4 * (3 * 2 * _EDGES + len(Forest._fields) + 3)
 
 
 @helper
@@ -111,65 +112,60 @@ def _connect_grid(graph: Graph, height: int, width: int) -> None:
 
 
 @kernel
-def _build(energy: Energy, labels: np.ndarray, alpha: int, graph: Graph, top: int, bottom: int) -> None:
-    energy, labels, graph = borrowed((energy, labels, graph))
+def _build(
+    energy: Energy, labels: np.ndarray, alpha: int, free: np.ndarray, graph: Graph, top: int, bottom: int
+) -> None:
+    """Only the arcs that leave `free` pixels are set. The other pixels drain all that reaches them."""
+    energy, labels, free, graph = borrowed((energy, labels, free, graph))
     width = labels.shape[2]
     for y in range(top, bottom):
         for view in range(2):
-            _add_smoothness(energy.weights, labels, alpha, graph, y, view)
+            for x in range(width):
+                if free[y, view, x]:
+                    graph.excess[(2 * y + view) * width + x] = _add_pixel(energy, labels, alpha, graph, y, view, x)
         if energy.occlusions:
-            _add_offered_matches(energy, labels, alpha, graph, y)
-        for view in range(2):
-            if energy.occlusions:
-                _add_held_matches(energy, labels, alpha, graph, y, view)
-            else:
-                _add_rewards(energy, labels, alpha, graph.excess[(2 * y + view) * width :], y, view)
+            _add_offered_matches(energy, labels, alpha, free, graph, y)
+            for view in range(2):
+                _add_held_matches(energy, labels, alpha, free, graph, y, view)
 
 
 @helper
-def _add_smoothness(weights: np.ndarray, labels: np.ndarray, alpha: int, graph: Graph, y: int, view: int) -> None:
-    """Start a row's excess, writing to no other row."""
+def _add_pixel(energy: Energy, labels: np.ndarray, alpha: int, graph: Graph, y: int, view: int, x: int) -> int:
+    """Set its arcs to its neighbours, and return its excess."""
     height, _, width = labels.shape
-    row, own = 2 * y + view, labels[y, view]
-    excess = graph.excess[row * width : (row + 1) * width]
-    excess[:] = 0
-    across, down, below = weights[y, view, ACROSS, :-1], weights[y, view, DOWN], labels[min(y + 1, height - 1), view]
-    _set_capacities(graph.residual[2 * _edge(row, ACROSS, width) :], across, own, own[1:], alpha)
-    _set_capacities(graph.residual[2 * _edge(row, DOWN, width) :], down, own, below, alpha)
-    _add_gains(excess, across, own, own[1:], alpha)
-    _add_gains(excess[1:], across, own[1:], own, alpha)
-    _add_gains(excess, down, own, below, alpha)
+    row, label, weights = 2 * y + view, labels[y, view, x], energy.weights
+    across, down, excess = 2 * (_edge(row, ACROSS, width) + x), 2 * (_edge(row, DOWN, width) + x), 0
+    if x + 1 < width:
+        excess += _add_arc(graph, across, weights[y, view, ACROSS, x], label, labels[y, view, x + 1], alpha)
+    if x > 0:
+        excess += _add_arc(graph, across - 1, weights[y, view, ACROSS, x - 1], label, labels[y, view, x - 1], alpha)
+    if y + 1 < height:
+        excess += _add_arc(graph, down, weights[y, view, DOWN, x], label, labels[y + 1, view, x], alpha)
     if y > 0:
-        _add_gains(excess, weights[y - 1, view, DOWN], own, labels[y - 1, view], alpha)
+        up = 2 * (_edge(row - 2, DOWN, width) + x) + 1
+        excess += _add_arc(graph, up, weights[y - 1, view, DOWN, x], label, labels[y - 1, view, x], alpha)
+    if not energy.occlusions:
+        excess += 2 * (reward_of(energy, y, view, x, alpha) - reward_of(energy, y, view, x, label))
+    return excess
 
 
 @helper
-def _set_capacities(residual: np.ndarray, weights: np.ndarray, own: np.ndarray, other: np.ndarray, alpha: int) -> None:
-    for x in range(len(weights)):
-        shares = steps(own[x], alpha) + steps(other[x], alpha) - steps(own[x], other[x])
-        residual[2 * x] = residual[2 * x + 1] = np.int32(weights[x]) * shares
+def _add_arc(graph: Graph, arc: int, weight: int, own: int, other: int, alpha: int) -> int:
+    graph.residual[arc] = weight * (steps(own, alpha) + steps(other, alpha) - steps(own, other))
+    return weight * (steps(own, other) + steps(own, alpha) - steps(other, alpha))
 
 
 @helper
-def _add_gains(excess: np.ndarray, weights: np.ndarray, own: np.ndarray, other: np.ndarray, alpha: int) -> None:
-    for x in range(len(weights)):
-        shares = steps(own[x], other[x]) + steps(own[x], alpha) - steps(other[x], alpha)
-        excess[x] += np.int32(weights[x]) * shares
-
-
-@helper
-def _add_rewards(energy: Energy, labels: np.ndarray, alpha: int, excess: np.ndarray, y: int, view: int) -> None:
-    for x in range(labels.shape[2]):
-        excess[x] += 2 * (reward_of(energy, y, view, x, alpha) - reward_of(energy, y, view, x, labels[y, view, x]))
-
-
-@helper
-def _add_offered_matches(energy: Energy, labels: np.ndarray, alpha: int, graph: Graph, y: int) -> None:
+def _add_offered_matches(
+    energy: Energy, labels: np.ndarray, alpha: int, free: np.ndarray, graph: Graph, y: int
+) -> None:
     """A pair earns its reward if both take the label; one may take it alone only if the other stays nearer."""
     rewards, excess, width = energy.rewards, graph.excess, labels.shape[2]
     disparity = energy.min_disparity + alpha
     start, stop = overlap(width, disparity)
     for x in range(start, stop):
+        if not free[y, LEFT, x] | free[y, RIGHT, x - disparity]:
+            continue
         left, right = 2 * y * width + x, (2 * y + 1) * width + x - disparity
         left_label, right_label = labels[y, LEFT, x], labels[y, RIGHT, x - disparity]
         share = 2 * np.int32(rewards[y, alpha, x])
@@ -184,14 +180,16 @@ def _add_offered_matches(energy: Energy, labels: np.ndarray, alpha: int, graph: 
 
 
 @helper
-def _add_held_matches(energy: Energy, labels: np.ndarray, alpha: int, graph: Graph, y: int, view: int) -> None:
+def _add_held_matches(
+    energy: Energy, labels: np.ndarray, alpha: int, free: np.ndarray, graph: Graph, y: int, view: int
+) -> None:
     """A pair loses its reward if either changes; and what a pixel sees may not move behind it while it stays."""
     rewards, excess, width = energy.rewards, graph.excess, labels.shape[2]
     row = 2 * y + view
     for x in range(width):
         label = labels[y, view, x]
         seen = seen_column(view, x, energy.min_disparity + label)
-        if label == alpha or not 0 <= seen < width:
+        if label == alpha or not 0 <= seen < width or not free[y, view, x] | free[y, 1 - view, seen]:
             continue
         edge, node, other = _edge(row, _HELD, width) + x, row * width + x, (row ^ 1) * width + seen
         if labels[y, 1 - view, seen] != label:

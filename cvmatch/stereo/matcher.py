@@ -1,10 +1,8 @@
 """StereoMRF: the energy and its solvers behind cv2.StereoMatcher's interface."""
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -15,84 +13,43 @@ from cvmatch.core.checks import as_choice, as_flag, as_float, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.settings import Setting, Settings
 from cvmatch.core.types import Image
-from cvmatch.stereo import expansion, messages
-from cvmatch.stereo.energy import Energy, Progress, Step, unmatched
-from cvmatch.stereo.memory import needing
+from cvmatch.stereo.doubts import doubtful, occluded
+from cvmatch.stereo.energy import BOTH, LEFT, RIGHT, Energy, Progress
+from cvmatch.stereo.memory import Workspace, needing
 from cvmatch.stereo.model import MAX_SMOOTHNESS, build_energy
+from cvmatch.stereo.pair import corrected, in_given_grid, unshared_rows
+from cvmatch.stereo.result import DISP_SCALE, DISP_SHIFT, MAX_DISPARITY, StereoResult
+from cvmatch.stereo.rig import Rig, ideal_rig, measure_rig
+from cvmatch.stereo.search_range import judge_range
+from cvmatch.stereo.solvers import METHODS, History, Method, bytes_needed, solve
 from cvmatch.stereo.subpixel import refine
 from cvmatch.stereo.views import as_views
 
-Method = Literal["graphcut", "trws", "bp"]
-DISP_SHIFT = 4
-DISP_SCALE = 1 << DISP_SHIFT
-MAX_DISPARITY = np.iinfo(np.int16).max // DISP_SCALE
 _MAX_BLOCK = 51
-_BYTES_PER_PIXEL = 80  # of pictures, weights, labels and results
-
-
-class _Solver(NamedTuple):
-    steps: Callable[[Energy, Progress], Iterator[Step]]
-    bytes_per_pixel: Callable[[int, bool], int]
-    iterations: int  # by default: after these, the energy still falls but the error hardly does
-
-
-SOLVERS: dict[Method, _Solver] = {
-    "graphcut": _Solver(expansion.expand, expansion.bytes_per_pixel, 2),
-    "trws": _Solver(messages.reweight, messages.bytes_per_pixel, 40),
-    "bp": _Solver(messages.propagate, messages.bytes_per_pixel, 15),
-}
-
-
-@dataclass(frozen=True)
-class StereoResult:
-    """What `StereoMRF.solve` found. In both views a disparity is x in the left view less x in the right view.
-
-    Attributes:
-        left, right: H x W disparities x 16, with (minDisparity - 1) x 16 where there is none.
-        leftOccluded, rightOccluded: H x W, true where the other view does not show the pixel.
-        labels: 2 x H x W whole disparities of the lowest energy found, occluded pixels' too.
-        energies: The energy after each iteration.
-        lowerBounds: A bound below every energy, after each iteration. It is empty unless the method is "trws".
-        seconds: The time from the call to the end of each iteration.
-    """
-
-    left: NDArray[np.int16]
-    right: NDArray[np.int16]
-    leftOccluded: NDArray[np.bool_]
-    rightOccluded: NDArray[np.bool_]
-    labels: NDArray[np.int16]
-    energies: tuple[float, ...]
-    lowerBounds: tuple[float, ...]
-    seconds: tuple[float, ...]
-
-    @property
-    def energy(self) -> float:
-        """The lowest of `energies`."""
-        return min(self.energies)
-
-    @property
-    def lowerBound(self) -> float | None:
-        """The highest of `lowerBounds`, or None if there are none."""
-        return max(self.lowerBounds, default=None)
 
 
 class StereoMRF(Algorithm):
     """Dense disparity for both views of a rectified pair, with occlusions, by minimising one energy.
 
-    It has the interface of cv2.StereoMatcher.
+    It has the interface of cv2.StereoMatcher. Each pair is first measured: rows that are a little out of line, unequal
+    exposure, vignetting and noise are corrected. A pair that is swapped, far from rectified or unrelated gets no
+    disparities, and `solve` says why.
 
     Args:
         minDisparity: The smallest disparity to search. It may be negative.
         numDisparities: How many to search. `estimateDisparityRange` finds both numbers.
-        method: "graphcut" is the most accurate, "trws" also bounds the energy, and "bp" is belief propagation.
+        method: "graphcut" is the most accurate, and "fast" is for video. "trws" also gives a lower bound on the energy,
+            and "bp" is belief propagation.
         occlusions: With False the views are solved apart, and every pixel gets a disparity.
         blockSize: The odd side of the window over which matching costs are averaged.
         smoothness: Multiplies the automatic weight of the smoothness term; from 0 to 4.
-        iterations: The most to run, or None for the method's own number.
+        iterations: The most to run, or None for the method's own number: 1 for "graphcut" and "fast", 32 for "trws"
+            and 12 for "bp". Graph cuts offer each pixel its likely disparities in the first, and all in later ones.
         subpixel: Whether to fit fractions of a pixel.
         disp12MaxDiff: A pixel is occluded if it sees a point more than this many levels nearer; -1 marks none.
         speckleWindowSize: Patches of up to this many pixels lose their disparity, as in SGBM.
         speckleRange: The largest step of disparity within one such patch.
+        checkRig: With False the views are trusted: they are neither corrected nor refused.
     """
 
     DISP_SHIFT, DISP_SCALE = DISP_SHIFT, DISP_SCALE
@@ -111,10 +68,11 @@ class StereoMRF(Algorithm):
         disp12MaxDiff: int = 1,
         speckleWindowSize: int = 0,
         speckleRange: int = 2,
+        checkRig: bool = True,
     ) -> None:
         self._min_disparity = as_int(minDisparity, "minDisparity", -MAX_DISPARITY, MAX_DISPARITY)
         self._levels = as_int(numDisparities, "numDisparities", 1, MAX_DISPARITY + 1 - self._min_disparity)
-        self._method = as_choice(method, "method", SOLVERS)
+        self._method = as_choice(method, "method", METHODS)
         self._occlusions = as_flag(occlusions, "occlusions")
         self._block_size = as_int(blockSize, "blockSize", 1, _MAX_BLOCK)
         if self._block_size % 2 == 0:
@@ -125,6 +83,8 @@ class StereoMRF(Algorithm):
         self._tolerance = as_int(disp12MaxDiff, "disp12MaxDiff", -1)
         self._speckle_size = as_int(speckleWindowSize, "speckleWindowSize")
         self._speckle_range = as_int(speckleRange, "speckleRange", 0, MAX_DISPARITY)
+        self._check_rig = as_flag(checkRig, "checkRig")
+        self._spare: list[Workspace] = []  # a call takes one for itself, so threads never share one
 
     def compute(self, left: Image, right: Image, disparity: NDArray[np.int16] | None = None) -> NDArray[np.int16]:
         """The left view's H x W disparity x 16, with (minDisparity - 1) x 16 where there is none.
@@ -133,7 +93,7 @@ class StereoMRF(Algorithm):
             left, right: Rectified views of one size and type, grey or BGR, in any units of brightness.
             disparity: As in cv2, this array is filled and returned if it has the result's type and shape.
         """
-        found = self.solve(left, right).left
+        found = self._run(left, right, [LEFT], lambda done: None)[0][LEFT]
         fits = isinstance(disparity, np.ndarray) and (disparity.shape, disparity.dtype) == (found.shape, found.dtype)
         if disparity is None or not fits or not disparity.flags.writeable:
             return found
@@ -141,7 +101,7 @@ class StereoMRF(Algorithm):
         return disparity
 
     def solve(self, left: Image, right: Image, progress: Progress | None = None) -> StereoResult:
-        """Both views' disparities and occlusions, and the solver's history.
+        """Both views' disparities and occlusions, what was corrected, and the solver's history.
 
         Args:
             left, right: As for `compute`.
@@ -149,30 +109,29 @@ class StereoMRF(Algorithm):
         """
         if progress is not None and not callable(progress):
             raise error(f"progress must be a function of the part done, not {type(progress).__name__}")
-        start, views = time.perf_counter(), as_views(left, right)
-        _, height, width, _ = views.shape
-        first, last = self._min_disparity, self._min_disparity + self._levels - 1
-        if first >= width or last <= -width:
-            raise error(f"the disparity range {first} to {last} is empty for views {width} pixels wide")
-        with needing(
-            self.getMemoryRequired((width, height)),
-            f"{self._method} on {width} x {height} pixels with {self._levels} disparities",
-            "shrink the views or narrow the range" + ("" if self._method == "graphcut" else ', or use "graphcut"'),
-        ):
-            energy = build_energy(views, first, self._levels, self._occlusions, self._block_size, self._smoothness)
-            labels, energies, bounds, ends = self._minimise(energy, progress or (lambda done: None))
-            maps, occluded = self._maps(energy, labels)
-        whole = np.ascontiguousarray(labels.swapaxes(0, 1)) + np.int16(first)
-        seconds = tuple(end - start for end in ends)
-        return StereoResult(maps[0], maps[1], occluded[0], occluded[1], whole, tuple(energies), tuple(bounds), seconds)
+        start = time.perf_counter()
+        maps, hidden, history, rig = self._run(left, right, BOTH, progress or (lambda done: None))
+        labels = history.labels + np.int16(self._min_disparity)
+        return StereoResult(
+            maps[LEFT],
+            in_given_grid(maps[RIGHT], rig),
+            hidden[:, LEFT].copy(),
+            in_given_grid(hidden[:, RIGHT].astype(np.uint8), rig).view(bool),
+            np.stack([labels[:, LEFT], in_given_grid(labels[:, RIGHT], rig)]),
+            tuple(history.energies),
+            tuple(history.bounds),
+            tuple(end - start for end in history.ends),
+            rig.correction,
+            rig.fault,
+            rig.reason,
+        )
 
     def getMemoryRequired(self, imageSize: tuple[int, int]) -> int:
         """About how many bytes a solve takes for views of (width, height)."""
         if not isinstance(imageSize, tuple | list) or len(imageSize) != 2:
             raise error(f"imageSize must be (width, height), not {imageSize!r}")
-        pixels = as_int(imageSize[0], "width") * as_int(imageSize[1], "height")
-        solver = SOLVERS[self._method].bytes_per_pixel(self._levels, self._occlusions)
-        return pixels * (_BYTES_PER_PIXEL + self._levels + max(self._levels, solver))  # costs are built in two copies
+        width, height = as_int(imageSize[0], "width"), as_int(imageSize[1], "height")
+        return bytes_needed(self._method, width, height, self._levels, self._occlusions)
 
     def getMinDisparity(self) -> int:
         """The smallest disparity that is searched."""
@@ -224,7 +183,7 @@ class StereoMRF(Algorithm):
 
     def getIterations(self) -> int:
         """The most iterations that are run."""
-        return self._iterations or SOLVERS[self._method].iterations
+        return self._iterations or METHODS[self._method]
 
     def setIterations(self, iterations: int | None) -> None:
         """Set the most iterations that are run."""
@@ -262,38 +221,75 @@ class StereoMRF(Algorithm):
         """Set the largest step of disparity within a speckle."""
         self._change(speckleRange=speckleRange)
 
-    def _minimise(self, energy: Energy, progress: Progress) -> tuple[np.ndarray, list[float], list[float], list[float]]:
-        """The best labels, and each iteration's energy, bound and end. Message passing does not always improve."""
-        solver, iterations = SOLVERS[self._method], self.getIterations()
-        energies: list[float] = []
-        bounds, ends = [], []
-        for step in islice(
-            solver.steps(energy, lambda done: progress((len(energies) + done) / iterations)), iterations
-        ):
-            if not energies or step.value < min(energies):
-                labels = step.labels
-            energies.append(step.value)
-            ends.append(time.perf_counter())
-            if step.bound is not None:
-                bounds.append(step.bound)
-        progress(1.0)
-        return labels, energies, bounds, ends
+    def getCheckRig(self) -> bool:
+        """Whether each pair is measured and corrected."""
+        return self._check_rig
 
-    def _maps(self, energy: Energy, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Disparities and occlusions, as view x height x width."""
-        marks = self._occlusions and self._tolerance >= 0
-        occluded = unmatched(labels, self._min_disparity, self._tolerance) if marks else np.zeros(labels.shape, bool)
-        levels = (
-            refine(energy, labels, occluded).clip(0, self._levels - 1) if self._subpixel else labels.astype(np.float32)
-        )
-        levels[occluded] = -1
-        maps = np.rint((levels.swapaxes(0, 1) + self._min_disparity) * DISP_SCALE).astype(np.int16, order="C")
+    def setCheckRig(self, checkRig: bool) -> None:
+        """Set whether each pair is measured and corrected."""
+        self._change(checkRig=checkRig)
+
+    def _run(
+        self, left: Image, right: Image, wanted: Sequence[int], progress: Progress
+    ) -> tuple[list[np.ndarray], np.ndarray, History, Rig]:
+        """The maps of the `wanted` views, and the hidden pixels as height x view x width, in the corrected grid."""
+        views = as_views(left, right)
+        height, width = views[LEFT].shape[:2]
+        first, last = self._min_disparity, self._min_disparity + self._levels - 1
+        if first >= width or last <= -width:
+            raise error(f"the disparity range {first} to {last} is empty for views {width} pixels wide")
+        with (
+            self._workspace() as workspace,
+            needing(
+                self.getMemoryRequired((width, height)) - (workspace.size if workspace else 0),
+                f"{self._method} on {width} x {height} pixels with {self._levels} disparities",
+                "shrink the views or narrow the range" + ("" if self._method == "fast" else ', or use "fast"'),
+            ),
+        ):
+            rig, outside = judge_range(views, measure_rig(views) if self._check_rig else ideal_rig(views), first, last)
+            if rig.fault not in (None, "range"):
+                progress(1.0)
+                maps = [np.full((height, width), (first - 1) * DISP_SCALE, np.int16) for _ in wanted]
+                nothing = History(np.zeros((height, 2, width), np.int16), [], [], [])
+                return maps, np.ones((height, 2, width), bool), nothing, rig
+            settings = self._occlusions, self._block_size, self._smoothness
+            energy = build_energy(corrected(views, rig), first, self._levels, *settings, workspace)
+            labels, history = solve(energy, self._method, self.getIterations(), wanted, progress, workspace)
+            hidden = self._hidden(labels, wanted)
+            if outside is not None:
+                hidden |= outside
+            for rows in unshared_rows(rig):
+                hidden[rows] = True
+            return [self._map(energy, labels, hidden, view) for view in wanted], hidden, history, rig
+
+    @contextmanager
+    def _workspace(self) -> Iterator[Workspace | None]:
+        """Only "fast" is quick enough to gain by keeping its memory."""
+        if self._method != "fast":
+            yield None
+            return
+        try:
+            workspace = self._spare.pop()
+        except IndexError:
+            workspace = Workspace()
+        yield workspace
+        self._spare.append(workspace)
+
+    def _hidden(self, labels: np.ndarray, wanted: Sequence[int]) -> np.ndarray:
+        if not self._occlusions or self._tolerance < 0:
+            return np.zeros(labels.shape, bool)
+        if self._method == "fast":
+            return doubtful(labels, self._min_disparity, self._tolerance, wanted)
+        return occluded(labels, self._min_disparity, self._tolerance)
+
+    def _map(self, energy: Energy, labels: np.ndarray, hidden: np.ndarray, view: int) -> np.ndarray:
+        levels = refine(energy, labels, hidden, view).clip(0, self._levels - 1) if self._subpixel else labels[:, view]
+        none = (self._min_disparity - 1) * DISP_SCALE
+        found = cv2.addWeighted(levels, DISP_SCALE, levels, 0, none + DISP_SCALE, dtype=cv2.CV_16S)
+        np.copyto(found, none, where=hidden[:, view])
         if self._speckle_size:
-            for view in maps:
-                cv2.filterSpeckles(
-                    view, (self._min_disparity - 1) * DISP_SCALE, self._speckle_size, self._speckle_range * DISP_SCALE
-                )
-        return maps, np.ascontiguousarray(occluded.swapaxes(0, 1))
+            cv2.filterSpeckles(found, none, self._speckle_size, self._speckle_range * DISP_SCALE)
+        return found
 
     def _settings(self) -> Settings:
         return {
@@ -308,6 +304,7 @@ class StereoMRF(Algorithm):
             "disp12MaxDiff": self._tolerance,
             "speckleWindowSize": self._speckle_size,
             "speckleRange": self._speckle_range,
+            "checkRig": self._check_rig,
         }
 
     def _change(self, **settings: Setting) -> None:

@@ -1,14 +1,46 @@
-"""Refusing a job that the system would kill halfway."""
+"""Large arrays: keeping them between frames, and refusing a job that the system would kill halfway."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
 from cvmatch.core.cgroups import memory_left
 from cvmatch.core.errors import error
+from cvmatch.kernels.buffers import aligned_words
 
 _MEMINFO = Path("/proc/meminfo")
+
+
+def aligned_bytes(*shape: int) -> np.ndarray:
+    """Uninitialised uint8 that start on a cache line."""
+    size = math.prod(shape)
+    return aligned_words(-(-size // 4)).view(np.uint8)[:size].reshape(shape)
+
+
+class Workspace:
+    """Volumes that one frame leaves to the next. The system takes about as long to supply new ones as a solve takes to
+    fill them. A copy or a pickle starts empty."""
+
+    def __init__(self) -> None:
+        self._volumes: dict[str, np.ndarray] = {}
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Workspace, ()
+
+    @property
+    def size(self) -> int:
+        return sum(volume.size for volume in self._volumes.values())
+
+    def volume(self, name: str, *shape: int) -> np.ndarray:
+        """Uninitialised uint8, which lasts until this name is asked for again."""
+        if name not in self._volumes or self._volumes[name].shape != shape:
+            self._volumes.pop(name, None)  # first, so that the two never exist together
+            self._volumes[name] = aligned_bytes(*shape)
+        return self._volumes[name]
 
 
 def available_bytes() -> float:

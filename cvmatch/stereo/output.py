@@ -8,9 +8,11 @@ from cvmatch.core.checks import as_array, as_int
 from cvmatch.core.errors import error
 from cvmatch.core.files import StrPath, as_path
 from cvmatch.io.images import write_image
-from cvmatch.stereo.matcher import DISP_SCALE, MAX_DISPARITY
+from cvmatch.stereo.result import DISP_SCALE, MAX_DISPARITY
 
 _PNG_SCALE = 256  # KITTI's
+PNG_LIMIT = 255  # the largest whole disparity that it holds
+_MILLIMETRES = 1000
 
 
 def in_pixels(disparity: np.ndarray, min_disparity: int) -> np.ndarray:
@@ -60,3 +62,13 @@ def write_disparity(path: StrPath, disparity: NDArray[np.int16], minDisparity: i
     if as_path(path).suffix.lower() == ".png":
         pixels = np.where(valid, np.maximum(pixels * _PNG_SCALE, 1), 0).astype(np.uint16)
     write_image(path, pixels)
+
+
+def write_depth(path: StrPath, depth: np.ndarray) -> None:
+    """From depths with NaN for none: PFM in their units (infinite for none), or PNG in thousandths of them (0)."""
+    if as_path(path).suffix.lower() != ".png":
+        return write_image(path, np.where(np.isnan(depth), np.float32(np.inf), depth))
+    stored = np.rint(depth * _MILLIMETRES)
+    if (stored > 65535).sum() > (stored <= 65535).sum():
+        raise error(f"{path}: a 16-bit PNG holds depths up to 65.535 metres, and most of these are more; use .pfm")
+    return write_image(path, np.where(stored <= 65535, stored, 0).astype(np.uint16))

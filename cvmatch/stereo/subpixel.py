@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from cvmatch.kernels import simd
 from cvmatch.kernels.borrow import borrowed
 from cvmatch.kernels.jit import kernel
 from cvmatch.kernels.threads import parallel_ranges
@@ -11,56 +12,51 @@ from cvmatch.stereo.energy import Energy, reward_of
 
 _OFFSETS = np.array([(dx, dy) for dy in range(3) for dx in range(-2, 3) if (dy, dx) > (0, 0)])  # half of 5 x 5
 _PASSES = ((1, 0.75), (2, 0.5), (4, 0.5), (8, 0.5))  # a window's stride; how many levels a pair may be out of line
+_LANES = simd.LANES
+_BORDER = 16  # the reach of the widest window
 
 
-def refine(energy: Energy, labels: np.ndarray, occluded: np.ndarray) -> np.ndarray:
-    """float32 labels: the peaks of the rewards, averaged along each surface in ever wider windows."""
-    refined, spare, visible = np.empty(labels.shape, np.float32), np.empty(labels.shape, np.float32), ~occluded
-    parallel_ranges(partial(_fit_peaks, energy, labels, refined), len(labels), 16)
+def refine(energy: Energy, labels: np.ndarray, hidden: np.ndarray, view: int) -> np.ndarray:
+    """One view's labels as float32, NaN where hidden: the peaks of the rewards, averaged along each surface in ever
+    wider windows."""
+    height, _, width = labels.shape
+    refined, spare = np.full((2, height + 2 * _BORDER, width + 2 * _BORDER + _LANES), np.nan, np.float32)
+    parallel_ranges(partial(_fit_peaks, energy, labels, hidden, view, refined), height, 32)
     for stride, tolerance in _PASSES:
-        parallel_ranges(partial(_average, refined, visible, stride, tolerance, spare), len(labels), 16)
+        parallel_ranges(partial(_average, refined, stride, tolerance, spare), height, 64)
         refined, spare = spare, refined
-    return refined
+    return refined[_BORDER:, _BORDER:][:height, :width]
 
 
 @kernel
-def _fit_peaks(energy: Energy, labels: np.ndarray, peaks: np.ndarray, top: int, bottom: int) -> None:
+def _fit_peaks(
+    energy: Energy, labels: np.ndarray, hidden: np.ndarray, view: int, peaks: np.ndarray, top: int, bottom: int
+) -> None:
     """The costs are sums of absolute differences, so a reward's peak is a gable, not a parabola."""
-    energy = borrowed(energy)
+    energy, labels, hidden, peaks = borrowed((energy, labels, hidden, peaks))
     levels, width = energy.rewards.shape[1:]
     for y in range(top, bottom):
-        for view in range(2):
-            for x in range(width):
-                label, shift = np.int64(labels[y, view, x]), 0.0
-                if 0 < label < levels - 1:
-                    below, above = reward_of(energy, y, view, x, label - 1), reward_of(energy, y, view, x, label + 1)
-                    shift = (above - below) / max(2 * (reward_of(energy, y, view, x, label) - min(below, above)), 1)
-                peaks[y, view, x] = label + min(max(shift, -0.5), 0.5)
+        row = peaks[y + _BORDER, _BORDER:]
+        for x in range(width):
+            label, shift = np.int64(labels[y, view, x]), 0.0
+            if 0 < label < levels - 1:
+                below, above = reward_of(energy, y, view, x, label - 1), reward_of(energy, y, view, x, label + 1)
+                shift = (above - below) / max(2 * (reward_of(energy, y, view, x, label) - min(below, above)), 1)
+            row[x] = np.nan if hidden[y, view, x] else label + min(max(shift, -0.5), 0.5)
 
 
 @kernel
-def _average(
-    values: np.ndarray, visible: np.ndarray, stride: int, tolerance: float, averages: np.ndarray, top: int, bottom: int
-) -> None:
+def _average(values: np.ndarray, stride: int, tolerance: float, averages: np.ndarray, top: int, bottom: int) -> None:
     """Over the pairs of opposite neighbours that lie in line with the centre, so a plane of any slope is kept."""
-    values, visible = borrowed((values, visible))
-    height, _, width = values.shape
-    sums, counts = np.empty(width, np.float32), np.empty(width, np.float32)
-    for y in range(top, bottom):
-        for view in range(2):
-            sums[:], counts[:] = 0, 0.5  # the centre is half a pair
-            for across, down in _OFFSETS:
-                dx, dy = across * stride, down * stride
-                if not dy <= y < height - dy:
-                    continue
-                margin = abs(dx)
-                centres, summed, counted = values[y, view, margin:], sums[margin:], counts[margin:]
-                ahead, behind = values[y + dy, view, margin + dx :], values[y - dy, view, margin - dx :]
-                ahead_seen, behind_seen = visible[y + dy, view, margin + dx :], visible[y - dy, view, margin - dx :]
-                for x in range(width - 2 * margin):
-                    bend = (ahead[x] + behind[x]) * np.float32(0.5) - centres[x]
-                    weight = np.float32((abs(bend) <= np.float32(tolerance)) & ahead_seen[x] & behind_seen[x])
-                    summed[x] += weight * bend
-                    counted[x] += weight
-            for x in range(width):
-                averages[y, view, x] = values[y, view, x] + sums[x] / counts[x]
+    values, averages = borrowed((values, averages))
+    pitch = values.shape[1]
+    for y in range(top + _BORDER, bottom + _BORDER):
+        for at in range(y * pitch + _BORDER, (y + 1) * pitch - _BORDER - _LANES, _LANES):
+            centre = simd.load(values, at, _LANES)
+            total, count = simd.splat(np.float32(0), _LANES), simd.splat(np.float32(0.5), _LANES)  # half a pair
+            for pair in range(len(_OFFSETS)):
+                step = (_OFFSETS[pair, 1] * pitch + _OFFSETS[pair, 0]) * stride
+                bend = (simd.load(values, at + step, _LANES) + simd.load(values, at - step, _LANES)) * 0.5 - centre
+                in_line = simd.absolute(bend) <= tolerance
+                total, count = simd.select(in_line, total + bend, total), simd.select(in_line, count + 1, count)
+            simd.store(averages, at, centre + total / count)

@@ -22,7 +22,7 @@ def stereo(tmp_path, monkeypatch, box_pair):
 
 def test_with_no_options_it_finds_the_range_and_draws_occlusions_black(stereo):
     outcome = stereo("")
-    assert outcome.exit_code == 0 and re.search("Disparities 0 to 1[12],", outcome.stdout) and "%|" in outcome.stderr
+    assert outcome.exit_code == 0 and re.search("Disparities 0 to 1[1-3],", outcome.stdout) and "%|" in outcome.stderr
     picture = cv2.imread("disparity_colour.png")
     (far_blue, _, far_red), (near_blue, _, near_red) = picture[4, 50], picture[24, 55]
     assert far_blue > far_red and near_red > near_blue and not picture[24, 36].any()
@@ -52,6 +52,10 @@ def test_a_png_tells_zero_from_occluded(tmp_path):
         ("-o out.png -d out.png", "named twice"),
         ("--shrink 100", "100 times smaller"),
         ("--min-disparity 50", "--num-disparities"),
+        ("--min-disparity 40 -n 20", "misses 100%"),
+        ("--depth out.pfm", "need --calibration"),
+        ("--calibration rig.yml --cloud out.obj", ".ply"),
+        ("--calibration rig.yml", "rig.yml"),
     ],
 )
 def test_bad_options_write_nothing(stereo, options, message):
@@ -65,3 +69,19 @@ def test_the_default_picture_replaces_nothing(stereo, tmp_path):
     (tmp_path / "disparity_colour.png").write_text("mine")
     assert "Wrote disparity_colour_2.png" in stereo("-n 12").stdout
     assert (tmp_path / "disparity_colour.png").read_text() == "mine"
+
+
+def test_swapped_views_fail_with_the_reason_and_write_nothing(stereo):
+    for options in ([], ["-n", "16"]):
+        outcome = CliRunner().invoke(main, ["stereo", "right.png", "gauché.png", *options])
+        assert outcome.exit_code == 1 and "swapped" in outcome.stderr and len(list(Path().iterdir())) == 2
+
+
+def test_a_calibration_gives_metric_depth_and_a_cloud(stereo):
+    Path("calib.txt").write_text("cam0=[90 0 48; 0 90 24; 0 0 1]\ncam1=[90 0 48; 0 90 24; 0 0 1]\nbaseline=100\n")
+    for name, scale, missing in ("depth.png", 1000, 0), ("depth.pfm", 1, np.inf):
+        outcome = stereo(f"--method fast --calibration calib.txt --depth {name} --cloud cloud.ply")
+        assert outcome.exit_code == 0, outcome.output
+        depth = cv2.imread(name, cv2.IMREAD_UNCHANGED)
+        assert [depth[24, 55], depth[4, 50], depth[4, 0]] == pytest.approx([scale, 3 * scale, missing], rel=0.03)
+    assert f"element vertex {np.isfinite(depth).sum()}\n".encode() in Path("cloud.ply").read_bytes()

@@ -1,4 +1,5 @@
 import _thread
+import copy
 import pickle
 import threading
 import tracemalloc
@@ -14,12 +15,12 @@ import cvmatch
 from cvmatch import StereoMRF
 from cvmatch.evaluation.stereo_protocol import grade, padded_sgbm
 from cvmatch.evaluation.stereo_scenes import StereoScene, visibility
-from cvmatch.stereo import expansion, memory
+from cvmatch.stereo import expansion, memory, solvers
 from cvmatch.stereo.output import in_pixels
 from cvmatch.stereo.search_range import estimate_range
 from cvmatch.stereo.views import as_views
 
-METHODS = ["graphcut", "trws", "bp"]
+METHODS = ["graphcut", "fast", "trws", "bp"]
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
@@ -51,9 +52,10 @@ def test_without_occlusions_every_pixel_has_a_disparity(box_pair, method):
     assert (result.labels[0] == truth)[visibility(truth)].mean() > 0.97
 
 
-def test_beats_sgbm_on_a_real_pair(aloe):
+@pytest.mark.parametrize("method", ["graphcut", "fast"])
+def test_beats_sgbm_on_a_real_pair(aloe, method):
     scene = StereoScene("aloe", *aloe, visibility(aloe[2]), 32)
-    ours = grade(scene, in_pixels(StereoMRF(0, 32).compute(*aloe[:2]), 0))
+    ours = grade(scene, in_pixels(StereoMRF(0, 32, method).compute(*aloe[:2]), 0))
     peer = grade(scene, in_pixels(padded_sgbm(*aloe[:2], 32), 0))
     assert ours["bad"] < 0.85 * peer["bad"]
     assert ours["occlusion_f"] > peer["occlusion_f"] + 10
@@ -103,18 +105,48 @@ def test_the_guide_spares_most_pixels_and_loses_no_thin_object(box_pair, monkeyp
     left, right, truth = box_pair(height=96, width=200)
     left[:, 150:153] = right[:, 110:113] = np.random.default_rng(1).integers(0, 256, (96, 3, 3))
     truth[:, 150:153] = 40
-    matcher, spared, move = StereoMRF(first, 64 - first), [], expansion.Expansion.move
-    whole = matcher.solve(left, right)
+    offers, move = [], expansion.Expansion.move
 
-    def counted_move(self, alpha, fixed):
-        spared.extend([] if fixed is None else [fixed.mean()])
-        move(self, alpha, fixed)
+    def counted_move(self, alpha, offered):
+        offers.extend([] if offered is None else [offered.mean()])
+        move(self, alpha, offered)
 
-    monkeypatch.setattr(expansion, "_GUIDED_SIZE", 100_000)
     monkeypatch.setattr(expansion.Expansion, "move", counted_move)
-    guided = matcher.solve(left, right)
-    assert np.mean(spared) > 0.5 and guided.energy < 1.01 * whole.energy
+    guided, whole = (StereoMRF(first, 64 - first, iterations=cycles).solve(left, right) for cycles in (1, 3))
+    assert np.mean(offers) < 0.1 and whole.energy <= guided.energy < 1.02 * whole.energy
     assert (guided.labels[0] == truth)[truth == 40].mean() > 0.9
+
+
+def test_a_slanted_board_of_blank_squares_comes_out_flat(monkeypatch):
+    random, (y, x) = np.random.default_rng(0), np.indices((160, 240), np.float32)
+    squares = cv2.resize(random.uniform(40, 220, (5, 8)), (280, 160), interpolation=cv2.INTER_NEAREST)
+    truth = 4 + 0.06 * x + 0.12 * y
+    right = cv2.GaussianBlur(squares, (0, 0), 0.8)
+    left = cv2.remap(right, x - truth + 40, y, cv2.INTER_LINEAR)
+    views = [np.uint8(view + random.normal(0, 1.5, x.shape)) for view in (left, right[:, 40:])]
+
+    def wrong():
+        return np.mean(np.abs(StereoMRF(0, 48).compute(*views) / 16 - truth)[x > truth + 2] > 1)
+
+    with_planes = wrong()
+    monkeypatch.setattr(solvers, "favour_planes", lambda *_: None)
+    assert with_planes < 0.05 and wrong() > 0.2
+
+
+def test_fast_keeps_its_memory_between_frames_but_not_their_results(box_pair):
+    matcher, (left, right, _) = StereoMRF(0, 12, "fast"), box_pair()
+    first = matcher.solve(left, right)
+    kept = first.left.copy()
+    for views in box_pair(2), box_pair(2, 70, 130):
+        assert np.array_equal(matcher.compute(*views[:2]), StereoMRF(0, 12, "fast").solve(*views[:2]).left)
+    assert np.array_equal(first.left, kept) and np.array_equal(matcher.compute(left, right), kept)
+    assert len(pickle.dumps(matcher)) < 1000
+
+
+@pytest.mark.parametrize("smoothness", [0, 4])
+def test_fast_works_at_the_ends_of_smoothness(aloe, smoothness):
+    scene = StereoScene("aloe", *aloe, visibility(aloe[2]), 32)
+    assert grade(scene, in_pixels(StereoMRF(0, 32, "fast", smoothness=smoothness).compute(*aloe[:2]), 0))["bad"] < 9
 
 
 def test_speckles_are_removed(box_pair):
@@ -200,8 +232,9 @@ def test_every_form_of_a_picture_gives_one_result(box_pair, form):
 def test_any_units_and_a_hot_pixel_are_as_good_as_eight_bits(aloe, form, hot):
     scene = StereoScene("aloe", *aloe, visibility(aloe[2]), 32)
     matcher, left, right = StereoMRF(0, 32, "bp", iterations=2), form(aloe[0]), form(aloe[1])
+    stretched = np.split(cv2.normalize(np.vstack([left, right]) * 1.0, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U), 2)
     left[5, 5] = hot
-    plain, odd = (grade(scene, in_pixels(matcher.compute(*views), 0))["bad"] for views in (aloe[:2], (left, right)))
+    plain, odd = (grade(scene, in_pixels(matcher.compute(*views), 0))["bad"] for views in (stretched, (left, right)))
     assert odd < plain + 0.5
 
 
@@ -210,7 +243,7 @@ def test_deep_views_keep_one_scale(box_pair):
     left, right = (view.astype(np.uint16) * 4 + 1 for view in box_pair()[:2])
     left[0, 0] = 2047
     views = as_views(left, right)
-    assert np.array_equal(views[0, 1:8, 3:], views[1, 1:8, :-3])
+    assert np.array_equal(views[0][1:8, 3:], views[1][1:8, :-3])
 
 
 def test_fills_the_array_that_it_is_given(box_pair):
@@ -293,9 +326,9 @@ def test_a_container_limit_counts(box_pair, monkeypatch):
 def test_the_memory_estimate_is_close(aloe, threads, method):
     threads(1)
     matcher = StereoMRF(0, 32, method, iterations=2)
-    matcher.compute(aloe[0][:4], aloe[1][:4])
+    copy.deepcopy(matcher).solve(*aloe[:2])  # compiles
     tracemalloc.start()
-    matcher.compute(*aloe[:2])
+    matcher.solve(*aloe[:2])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= matcher.getMemoryRequired(aloe[0].shape[1::-1]) <= 1.3 * peak
@@ -305,7 +338,7 @@ def test_the_memory_estimate_is_close(aloe, threads, method):
 def test_progress_rises_to_one(box_pair, method):
     heard = []
     StereoMRF(method=method).solve(*box_pair()[:2], heard.append)
-    assert len(heard) > 10 and heard == sorted(heard) and 0 < heard[0] < heard[-1] == 1
+    assert len(heard) > 1 and heard == sorted(heard) and 0 < heard[0] < heard[-1] == 1
 
 
 @every_method

@@ -1,7 +1,7 @@
 """The energy and its solvers against brute force, on problems written out as a list of tables."""
 
+from functools import partial
 from itertools import islice, pairwise, product
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvmatch.stereo import expansion, messages
-from cvmatch.stereo.energy import ACROSS, DOWN, Energy, favourites, relative_value
+from cvmatch.stereo.energy import ACROSS, DOWN, MAX_STEPS, Energy, favourites, relative_value
 
 SOLVERS = [expansion.expand, messages.reweight, messages.propagate]
 
@@ -37,7 +37,7 @@ def tables(energy):
     """Each pixel's costs, and for each edge (p, q, its costs, its label if between views)."""
     height, levels, width = energy.rewards.shape
     pixel = np.arange(height * 2 * width).reshape(height, 2, width)
-    differ = np.abs(np.arange(levels) - np.arange(levels)[:, None]).clip(max=4.0)
+    differ = np.abs(np.arange(levels) - np.arange(levels)[:, None]).clip(max=float(MAX_STEPS))
     own, edges = np.zeros((pixel.size, levels)), []
     for y, view, x in np.ndindex(pixel.shape):
         if x + 1 < width:
@@ -90,9 +90,10 @@ def test_each_move_is_the_best_of_all(monkeypatch, shape, occlusions):
             solver = expansion.Expansion(energy, start)
             for alpha in random.permutation(levels)[:4].tolist():
                 fixed = random.random(start.shape) < 0.3 * (seed % 3 == 0)
+                fixed[random.integers(len(fixed))] |= seed % 6 == 0 and len(fixed) > 1
                 moves = subsets(start.size) & ~fixed.ravel()
                 best = values(energy, np.where(moves, alpha, solver.labels.ravel())).min()
-                solver.move(alpha, fixed if fixed.any() else None)
+                solver.move(alpha, ~fixed if fixed.any() else None)
                 assert values(energy, solver.labels) == best
 
 
@@ -113,9 +114,10 @@ def test_expansion_never_raises_the_energy_and_stops_when_it_cannot_lower_it(ene
 
 
 @given(energies(st.tuples(st.integers(1, 12), st.integers(1, 40)), 30))
-def test_guided_cycles_also_end_where_no_whole_move_helps(energy):
-    with patch.object(expansion, "_GUIDED_SIZE", max(energy.rewards.size - 1, 1)):
-        steps = run(expansion.expand, energy, 100)
+def test_cycles_from_a_guess_also_end_where_no_whole_move_helps(energy):
+    height, levels, width = energy.rewards.shape
+    guess = np.random.default_rng(0).integers(0, levels, (height, 2, 1), np.int16).repeat(width, axis=2)
+    steps = run(partial(expansion.expand, guess=guess), energy, 100)
     found, solver = [step.value for step in steps], expansion.Expansion(energy, steps[-1].labels.copy())
     assert np.isfinite(found).all() and found == sorted(found, reverse=True)
     for alpha in range(energy.rewards.shape[1]):
