@@ -49,7 +49,7 @@ def _from_middlebury(content: Any) -> Any:
     """Its `name=value` lines read as one text. Its baseline is in millimetres."""
     if not isinstance(content, str) or "cam0=" not in content:
         return content
-    entries: Entries = dict(re.findall(r"(\w+)=(\[[^]]*]|\S+)", content))
+    entries: Entries = dict(re.findall(r"(\w+)= *(\[[^]]*]|\S+)", content))
     entries |= {name: {"K": entries[name], "D": []} for name in ("cam0", "cam1") if name in entries}
     return entries | (
         {"baseline": str(_numbers(entries["baseline"], "baseline")[0] / 1000)} if "baseline" in entries else {}

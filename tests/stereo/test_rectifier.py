@@ -73,7 +73,7 @@ FILES = {
     "middlebury": (
         [
             "cam0=[200 0 119; 0 200 90; 0 0 1]\r\ncam1=[200 0 129; 0 200 90; 0 0 1]\r\n"
-            "doffs=10\r\nbaseline=120\r\nwidth=240\r\nheight=180\r\n"
+            "doffs= 10\r\n baseline= 120\r\nwidth=240\r\nheight=180\r\n"
         ],
         (),
         SIDE_BY_SIDE,
