@@ -11,6 +11,7 @@ from cvmatch.geometry.polygons import centre, rectangle
 _AREA, _REACH, _NEAR = 72**2, 46, 22  # pixels of the target, of the farthest shift, and of a neighbourhood
 _LIKELY = 0.6  # of the correlation in place
 _MOST = 4
+_SURROUND = 19, 19  # pixels; wide enough for large squares to stay whole, which tolerates perspective
 _QUARTER_TURN = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
 
 
@@ -61,5 +62,5 @@ def _flattening(polygon: np.ndarray) -> np.ndarray:
 
 def _detail(grey: np.ndarray) -> np.ndarray:
     """Without shading, and with bold and faint parts made alike."""
-    detail = grey - cv2.boxFilter(grey, cv2.CV_32F, (9, 9))
-    return detail / (cv2.blur(np.abs(detail), (9, 9)) + 2)
+    detail = grey - cv2.boxFilter(grey, cv2.CV_32F, _SURROUND)
+    return detail / (cv2.blur(np.abs(detail), _SURROUND) + 2)
