@@ -19,6 +19,8 @@ _BUSY = 0.2  # of the detail that the scene should have; a block with less is bl
 _SATURATED, _GLEAM, _STEP = 245, 15, 10  # grey levels
 _EVEN, _COMPARABLE = 0.6, 1.1  # log ratios of a block's detail to what it should have
 _BEYOND = 0.3  # the weight of a difference that lies past all that agrees, and may be a background or a cover
+_SAME_SKIN = 4.0  # ratio of detail
+_WRIST = 7  # points of the rim in a row that a cover hides, at least
 _PIECE = 4  # blocks of a hand or a reflection, at least
 
 
@@ -69,11 +71,12 @@ def weigh(blocks: Blocks, residuals: np.ndarray, grid: Grid) -> Evidence:
     busy = (ratio > _BUSY) & (blocks.scene_detail > 3 * gain * noise)
 
     # A hand comes in over the rim and is blank; glare is bright. Neither is a difference, and nor are their edges.
-    enclosed = _enclosed(alike)
-    blank = _in_one_piece(detailed & ~alike & ~busy & ~enclosed, bold)
-    framed = _within_the_rim(blank, grid) if blank.any() else blank
-    covered = (blank & ~framed) | _in_one_piece(_glare(blocks, alike, gain), seen)
-    differs = unlike & ~_grown(covered)
+    enclosed, added = _enclosed(alike), blocks.scene_mean - np.sqrt(gain) * blocks.target_mean
+    added -= _median(added[confirmed], votes)
+    tinted, even = np.abs(added) > _GLEAM, np.abs(np.log(ratio + 1e-9)) < _EVEN
+    hand, framed = _covers(blocks, grid, seen & (detailed | tinted) & ~alike & ~enclosed, detailed & ~busy, bold)
+    covered = hand | _in_one_piece(_is_bright(blocks, confirmed) & (added > _GLEAM) & ~alike, seen)
+    differs = unlike & ~covered & ~(_grown(covered) & (tinted | ~even))
     inside, alone = framed | ~_grown(~_within_hull(confirmed | alike)), ~_grown(confirmed | alike)
 
     def amount(chosen: np.ndarray) -> float:
@@ -89,7 +92,7 @@ def weigh(blocks: Blocks, residuals: np.ndarray, grid: Grid) -> Evidence:
         chance=_chance(residuals[seen], margin[seen]),
         spread=amount(detailed & _within_hull(confirmed)) / detail,
         fidelity=(best + _median(likeness[confirmed], np.ones(len(votes)))) / 2,
-        evenness=amount(bold & (np.abs(np.log(ratio + 1e-9)) < _EVEN)) / (amount(bold) + 1e-9),
+        evenness=amount(bold & even) / (amount(bold) + 1e-9),
         agreement=amount(alike) / detail,
         conflict=swapped / (swapped + amount(confirmed & alike) + 1e-9),
         patches=patches / in_view,
@@ -125,15 +128,10 @@ def _moves_with_a_neighbour(blocks: Blocks, margin: np.ndarray) -> np.ndarray:
     return (np.abs(around - shifts[1:-1, 1:-1]) < _IN_PLACE).any(axis=0)
 
 
-def _glare(blocks: Blocks, alike: np.ndarray, gain: float) -> np.ndarray:
-    """Brighter than it should be, and than the target's white."""
-    if not alike.any():
-        return alike
-    white = np.sort(blocks.scene_peak[alike])[int(0.9 * alike.sum())]
-    added = blocks.scene_mean - np.sqrt(gain) * blocks.target_mean
-    usual = np.sort(added[alike])[alike.sum() // 2]
-    bright = (blocks.scene_peak > 1.15 * white) | ((blocks.scene_peak > _SATURATED) & (blocks.scene_mean > 0.8 * white))
-    return bright & (added > usual + _GLEAM) & ~alike
+def _is_bright(blocks: Blocks, confirmed: np.ndarray) -> np.ndarray:
+    """Brighter than the target's white, or saturated."""
+    white = np.sort(blocks.scene_peak[confirmed])[int(0.9 * confirmed.sum())]
+    return (blocks.scene_peak > 1.15 * white) | ((blocks.scene_peak > _SATURATED) & (blocks.scene_mean > 0.8 * white))
 
 
 def _in_one_piece(chosen: np.ndarray, telling: np.ndarray) -> np.ndarray:
@@ -142,9 +140,32 @@ def _in_one_piece(chosen: np.ndarray, telling: np.ndarray) -> np.ndarray:
     return chosen & (np.bincount(labels[telling], minlength=count) >= _PIECE)[labels]
 
 
-def _within_the_rim(pieces: np.ndarray, grid: Grid) -> np.ndarray:
-    """Those that end where the target does. A cover would go on past the rim; these are part of the thing itself."""
-    side = (len(grid.scene) - 2 * MARGIN) // len(pieces)
+def _covers(
+    blocks: Blocks, grid: Grid, exposed: np.ndarray, blank: np.ndarray, bold: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The blank areas that go on past the target's rim, and those that end there and so belong to the thing itself."""
+    pieces = _in_one_piece(exposed & blank, bold)
+    if not pieces.any():
+        return pieces, pieces
+    # Over faint parts of the target, the same skin is not blank by comparison.
+    quiet = exposed & (blocks.scene_detail < _SAME_SKIN * np.median(blocks.scene_detail[pieces]))
+    whole = _in_one_piece(pieces | quiet, pieces)
+    places, steps = _rim(grid, whole.shape)
+    crossed = np.convolve(~steps, np.ones(_WRIST), "same") >= _WRIST - 0.5
+
+    def shares(chosen: np.ndarray, flags: np.ndarray) -> np.ndarray:
+        """For each block, of the rim along its piece; NaN if there is too little of that."""
+        count, labels = _pieces(chosen)
+        lengths = np.bincount(labels[places], minlength=count)
+        return (np.bincount(labels[places], flags, count) / np.where(lengths > 2 * _WRIST, lengths, np.nan))[labels]
+
+    framed = (pieces & (shares(pieces, steps) > 0.6)) | (whole & (shares(whole, crossed) == 0))
+    return _in_one_piece(whole & ~framed, pieces & ~framed), framed
+
+
+def _rim(grid: Grid, shape: tuple[int, ...]) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """Every 4 pixels around the target: the row and column of the block inside, and whether the scene shows an edge."""
+    side = (len(grid.scene) - 2 * MARGIN) // shape[0]
     sides = np.roll(grid.polygon, -1, axis=0) - grid.polygon
     lengths = np.hypot(*sides.T) + 1e-9
     counts = (lengths // 4).astype(int)
@@ -152,15 +173,12 @@ def _within_the_rim(pieces: np.ndarray, grid: Grid) -> np.ndarray:
     points = np.repeat(grid.polygon, counts, axis=0) + along * np.repeat(sides, counts, axis=0)
     inward = np.repeat(sides[:, ::-1] * (-1, 1) / lengths[:, None], counts, axis=0)
 
-    def at(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-        x, y = places.astype(int).clip(0, np.subtract(image.shape[::-1], 1)).T
-        return image[y, x].astype(int)
+    def index(places: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        x, y = places.astype(int).clip(0, np.subtract(shape[::-1], 1)).T
+        return y, x
 
-    steps = np.abs(at(grid.scene, points + 4 * inward) - at(grid.scene, points - 4 * inward)) > _STEP
-    count, labels = _pieces(pieces)
-    touched = at(labels, (points + side / 2 * inward - MARGIN) / side)
-    rim, shown = np.bincount(touched, minlength=count), np.bincount(touched, steps, count)
-    return pieces & ((rim > side) & (shown > 0.6 * rim))[labels]
+    inner, outer = (grid.scene[index(points + depth * inward, grid.scene.shape)].astype(int) for depth in (4, -4))
+    return index((points + side / 2 * inward - MARGIN) / side, shape), np.abs(inner - outer) > _STEP
 
 
 def _pieces(chosen: np.ndarray) -> tuple[int, np.ndarray]:
