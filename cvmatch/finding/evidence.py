@@ -19,7 +19,7 @@ _BUSY = 0.2  # of the detail that the scene should have; a block with less is bl
 _SATURATED, _GLEAM, _STEP = 245, 15, 10  # grey levels
 _EVEN, _COMPARABLE = 0.6, 1.1  # log ratios of a block's detail to what it should have
 _BEYOND = 0.3  # the weight of a difference that lies past all that agrees, and may be a background or a cover
-_SAME_SKIN = 4.0  # ratio of detail
+_SKIN, _SAME_SKIN = 0.04, 4.0  # the most detail of a hand: as a gradient over its brightness, and over its usual detail
 _WRIST = 7  # points of the rim in a row that a cover hides, at least
 _PIECE = 4  # blocks of a hand or a reflection, at least
 
@@ -148,7 +148,8 @@ def _covers(
     if not pieces.any():
         return pieces, pieces
     # Over faint parts of the target, the same skin is not blank by comparison.
-    quiet = exposed & (blocks.scene_detail < _SAME_SKIN * np.median(blocks.scene_detail[pieces]))
+    smooth = np.minimum(_SAME_SKIN * np.median(blocks.scene_detail[pieces]), (_SKIN * blocks.scene_mean) ** 2)
+    quiet = exposed & (blocks.scene_detail < smooth)
     whole = _in_one_piece(pieces | quiet, pieces)
     places, steps = _rim(grid, whole.shape)
     crossed = np.convolve(~steps, np.ones(_WRIST), "same") >= _WRIST - 0.5
