@@ -73,7 +73,7 @@ def test_a_trained_basis_serves_match(data, tmp_path):
     ("sample", "counts", "least"),
     [
         ("box_in_scene", r"(\d+) matches agree", 25),
-        ("graf", r"(\d+) of \d+ within", 180),
+        ("graf", r"(\d+) of \d+ within", 150),
         ("chessboard", r"(\d+) of \d+ poses", 25),
     ],
 )

@@ -85,7 +85,7 @@ def test_a_shared_rim_is_no_evidence(grey):
 
 def test_a_held_target_needs_less_than_one_that_is_being_found(grey):
     target = grey("graf1.png")[100:400, 100:400]
-    covered = np.hstack([target[:, :110], grey("aloeL.jpg")[300:600, 300:490]])
+    covered = np.hstack([target[:, :110], cv2.resize(grey("box.png"), (190, 300))])
     found, held = (judge(Picture.of(target), Picture.of(covered), zoom(1, 2, 1), held=held) for held in (False, True))
     assert (found.fault, held.fault) == (Fault.LOOKALIKE, None)
     assert held.homography / held.homography[2, 2] == pytest.approx(np.eye(3), abs=0.3)
