@@ -49,6 +49,8 @@ nav:
       - guides/points.md
       - guides/oneway.md
       - guides/places.md
+      - guides/odometry.md
+      - guides/colmap.md
       - guides/stereo.md
       - guides/io.md
       - guides/camera.md

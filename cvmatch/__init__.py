@@ -9,6 +9,7 @@ from cvmatch.descriptors.deepcd.features import DeepCD
 from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
 from cvmatch.descriptors.sparse.features import SparseCode
 from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
+from cvmatch.export.colmap import ColmapSummary, exportColmap
 from cvmatch.finding.drawing import drawTarget
 from cvmatch.finding.result import TargetResult
 from cvmatch.finding.search import findTarget
@@ -16,7 +17,7 @@ from cvmatch.geometry.camera import Camera
 from cvmatch.kernels.threads import getNumThreads, setNumThreads
 from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.matching.frontend import DescriptorMatcher
-from cvmatch.matching.stitching import computeImageFeatures
+from cvmatch.matching.stitching import StitchingMatcher, computeImageFeatures
 from cvmatch.oneway.base import OneWayDescriptorBase
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher, PoseMatch
@@ -46,6 +47,7 @@ DeepCD_create = DeepCD.create
 DeepCDMatcher_create = DeepCDMatcher.create
 Detector_create = Detector.create
 ImageDatabase_create = ImageDatabase.create
+StitchingMatcher_create = StitchingMatcher.create
 OneWayDescriptor_create = OneWayDescriptor.create
 OneWayDescriptorBase_create = OneWayDescriptorBase.create
 OneWayDescriptorMatcher_create = OneWayDescriptorMatcher.create
@@ -63,6 +65,7 @@ __all__ = [
     "CNN_create",
     "Camera",
     "Camera_create",
+    "ColmapSummary",
     "DeepCD",
     "DeepCDMatcher",
     "DeepCDMatcher_create",
@@ -98,6 +101,8 @@ __all__ = [
     "StereoRectifier",
     "StereoRectifier_create",
     "StereoResult",
+    "StitchingMatcher",
+    "StitchingMatcher_create",
     "TargetResult",
     "Tracks",
     "calcOpticalFlowPyrLK",
@@ -106,6 +111,7 @@ __all__ = [
     "drawTarget",
     "error",
     "estimateDisparityRange",
+    "exportColmap",
     "findTarget",
     "getNumThreads",
     "io",

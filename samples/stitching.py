@@ -1,4 +1,4 @@
-"""Stitch overlapping photographs into a panorama with cv2.detail, on cvmatch's features."""
+"""Stitch overlapping photographs into a panorama with cv2.detail, on cvmatch's features and matcher."""
 
 import time
 from pathlib import Path
@@ -12,13 +12,12 @@ import cvmatch
 from cvmatch.io import readImage, toCanvas, writeImage
 
 DATA = Path(__file__).parents[1] / "data"
-MATCH_CONFIDENCE = 0.2  # cv2.detail's ratio test is 1 minus this
 MAX_PANORAMA_PIXELS = 200_000_000
 
 
 def estimate_cameras(features: Any) -> tuple[list[int], Any]:
     """The images that join up, and a rotation and focal length for each."""
-    matcher = cv2.detail.BestOf2NearestMatcher(False, MATCH_CONFIDENCE)
+    matcher = cvmatch.StitchingMatcher.create()
     joined = np.ravel(cv2.detail.leaveBiggestComponent(features, matcher.apply2(features), 1.0)).tolist()
     if len(joined) < 2:
         raise click.ClickException("no two of these images overlap enough to stitch")

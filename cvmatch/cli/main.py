@@ -77,3 +77,8 @@ def train() -> None:
 )
 def evaluate() -> None:
     """Compare methods on your own data."""
+
+
+@main.group(cls=_Commands, modules={"colmap": "export"})
+def export() -> None:
+    """Write features and matches for another tool."""

@@ -25,7 +25,7 @@ def to_levels(array: np.ndarray, name: str, valid: np.ndarray | None = None, hol
     if array.dtype.kind == "f" and not (finite := _of_all_channels(np.isfinite(array))).all():
         if not holes and (valid is None or (valid & ~finite).any()):
             raise error(f"{name} holds NaN or infinite values; fill them, or exclude them with a mask")
-        valid = finite if valid is None else valid
+        valid = finite if valid is None else valid & finite
     if valid is not None and not valid.any():
         return np.zeros(array.shape, np.uint8)
     sample = _sample(array, valid)

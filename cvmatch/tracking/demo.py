@@ -12,6 +12,8 @@ from cvmatch.geometry.homographies import project, zoom
 from cvmatch.geometry.polygons import outline
 from cvmatch.io.video import Shot, Source
 
+__all__ = ["DemoClip"]
+
 _SIDE = 0.6  # of the frame's height: the picture's long side, seen from the front
 _SHUTTER = 0.4  # of the time between frames
 _SKIN = 120, 150, 205

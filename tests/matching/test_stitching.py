@@ -1,4 +1,5 @@
 import runpy
+from functools import partial
 
 import cv2
 import numpy as np
@@ -49,10 +50,39 @@ def test_the_sample_makes_a_panorama_or_says_why_not(data, tmp_path):
     assert "stitched 2 of 2" in CliRunner().invoke(main, ["-o", str(output)]).output
 
     # Two views, 400 px wide at a focal length of 600 px, from a camera that turns by 0.3 radians.
-    scene, views = cv2.imread(str(data / "building.jpg")), [str(tmp_path / name) for name in ("a.png", "b.png")]
-    source, target = ([[600, 0, x], [0, 600, y], [0, 0, 1]] for x, y in ((434, 300), (200, 150)))
-    for view, angle in zip(views, (-0.15, 0.15), strict=True):
-        homography = target @ cv2.Rodrigues(np.array([0, angle, 0]))[0] @ np.linalg.inv(source)
-        cv2.imwrite(view, cv2.warpPerspective(scene, homography, (400, 300)))
+    views = [str(tmp_path / name) for name in ("a.png", "b.png")]
+    assert all(map(cv2.imwrite, views, turning_camera(data, (-0.15, 0.15))))
     assert CliRunner().invoke(main, [*views, "-o", str(output)]).exit_code == 0
     assert cv2.imread(str(output)).shape[1] == pytest.approx(600 * (2 * np.arctan(200 / 600) + 0.3), abs=10)
+
+
+def turning_camera(data, angles):
+    scene = cv2.imread(str(data / "building.jpg"))
+    source, target = ([[600, 0, x], [0, 600, y], [0, 0, 1]] for x, y in ((434, 300), (200, 150)))
+    turns = (cv2.Rodrigues(np.array([0.0, angle, 0]))[0] for angle in angles)
+    return [cv2.warpPerspective(scene, target @ turn @ np.linalg.inv(source), (400, 300)) for turn in turns]
+
+
+@pytest.mark.parametrize("kind", [cvmatch.DeepCD, cvmatch.CNN])
+def test_the_matcher_joins_what_overlaps_and_answers_alike_every_time(kind, data, grey):
+    views = [*turning_camera(data, (-0.25, -0.24, 0.2)), grey("box.png"), np.zeros((50, 50), np.uint8)]
+    features = cvmatch.computeImageFeatures(kind(), views)
+    pairs, again = (cvmatch.StitchingMatcher().apply2(features) for _ in range(2))
+    assert np.ravel(cv2.detail.leaveBiggestComponent(features, pairs, 1.0)).tolist() == [0, 1, 2]
+    assert [pair.confidence for pair in pairs] == [pair.confidence for pair in again]
+    np.testing.assert_allclose(pairs[2].H @ pairs[10].H, np.eye(3), atol=1e-6)
+    assert [m.queryIdx for m in pairs[2].matches] == [m.trainIdx for m in pairs[10].matches]
+    assert cvmatch.StitchingMatcher().apply(features[0], features[2]).num_inliers == pairs[2].num_inliers
+    assert cvmatch.StitchingMatcher().apply2(features[:2], np.eye(2, dtype=np.uint8))[1].confidence == 0
+
+
+@pytest.mark.parametrize("affine", [False, True])
+def test_the_stitching_package_runs_on_our_features_and_matcher(affine, data):
+    stitching = pytest.importorskip("stitching")
+    scan = cv2.imread(str(data / "building.jpg"))[:300]
+    views = [scan[:, :400], scan[:, 250:650]] if affine else turning_camera(data, (-0.25, 0, 0.25))
+    stitcher = (stitching.AffineStitcher if affine else stitching.Stitcher)(crop=False)
+    stitcher.detector.detect_features = partial(cvmatch.computeImageFeatures, cvmatch.DeepCD.create())
+    stitcher.matcher.matcher = cvmatch.StitchingMatcher.create(affine=affine)
+    width = 650 if affine else 600 * (2 * np.arctan(200 / 600) + 0.5)
+    assert stitcher.stitch(views).shape[1] == pytest.approx(width, abs=12)

@@ -116,6 +116,7 @@ class PointTracker(Algorithm):
         return self._frame
 
     def getMaxPoints(self) -> int:
+        """The most points in a frame."""
         return self._max_points
 
     def drop(self, ids: ArrayLike) -> None:

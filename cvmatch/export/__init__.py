@@ -1,0 +1,1 @@
+"""Features and matches for other tools' pipelines."""
