@@ -1,5 +1,6 @@
 """The odometry sample, in a corridor whose walls are photographs, in each layout that it reads."""
 
+import importlib
 import re
 import runpy
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
+import cvmatch
 from cvmatch.io import writeImage
 
 pytest.importorskip("matplotlib")
@@ -124,6 +126,18 @@ def test_it_relocalises_after_a_long_gap_and_needs_no_truth(run, render, drive):
         writeImage(drive / f"gap/{number}.png", render(*pose_at(way or 0))[0] * (way is not None))
     printed = run("gap --calibration sequences/07/calib.txt")
     assert "12 lost, 1 relocalised" in printed and "RMS" not in printed
+
+
+def test_a_place_that_is_seen_again_is_a_loop(render, grey, data, monkeypatch):
+    monkeypatch.syspath_prepend(data.parent / "samples")
+    sample = importlib.import_module("odometry")
+    monkeypatch.setattr(sample, "RECENT", 2)
+    odometry, (home, depth) = sample.Odometry(*sample.parts("deepcd", 300), cvmatch.Camera(CAMERA)), render(*pose_at(0))
+    elsewhere = [cv2.resize(grey(name), SIZE) for name in ("leuvenA.jpg", "box.png", "left01.jpg")]
+    odometry.tracker = cvmatch.PointTracker(300, maxGap=0)
+    for number, image in enumerate([home, *elsewhere, render(*pose_at(0.3))[0]]):
+        odometry.track(sample.Frame(number, image, depth=depth))
+    assert odometry.loops == [(0, 4)]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import numpy as np
 from cvmatch.geometry.scale_space import PLANES
 from cvmatch.kernels.threads import parallel_map
 from cvmatch.patches.borders import off_borders
+from cvmatch.patches.compression import above_blocks
 from cvmatch.patches.glare import dim_glare
 from cvmatch.patches.noise import above_noise
 from cvmatch.patches.pyramid import BAND_PIXELS, ScaleSpace, band_rows
@@ -24,7 +25,9 @@ def find_peaks(pyramid: ScaleSpace, contrast: float = MIN_CONTRAST, network: Net
         lambda band: rank(*measure_band(pyramid, contrast, band), weights, pyramid.shape), bands(pyramid)
     )
     peaks, contrasts = map(np.concatenate, zip(*parts, strict=True))
-    kept = above_noise(pyramid, peaks, contrasts) & off_borders(pyramid, peaks)
+    kept = (
+        above_noise(pyramid, peaks, contrasts) & above_blocks(pyramid, peaks, contrasts) & off_borders(pyramid, peaks)
+    )
     if not kept.all():
         peaks, contrasts = peaks.compress(kept, axis=0), contrasts[kept]
     dim_glare(peaks, contrasts, pyramid.shape)
