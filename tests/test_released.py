@@ -116,7 +116,9 @@ def test_a_one_way_matcher_with_its_size_factor(grey):
 
 
 def test_a_saved_stereo_matcher():
-    assert repr(cvmatch.StereoMRF.load(SECOND / "stereo.npz")) == repr(cvmatch.StereoMRF(-3, 40, "trws"))
+    assert repr(cvmatch.StereoMRF.load(SECOND / "stereo.npz")) == repr(
+        cvmatch.StereoMRF(-3, 40, "fast", checkRig=False)
+    )
 
 
 def test_a_camera():

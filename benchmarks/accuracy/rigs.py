@@ -2,7 +2,7 @@
 
 These are five pairs of Middlebury 2014 at a quarter of their size, and one of KITTI 2015. Each column is the mean share
 of bad pixels, in %, after each invalid pixel is filled from the farther of its neighbours in the row. A pixel is bad if
-it is over 1 px off, or 3 px for KITTI.
+it is over 1 px off, or 3 px for KITTI. Some of cvmatch's constants were chosen with these pairs in view.
 
 - `clean` has the pairs as they were published, which includes unequal exposure and imperfect rectification.
 - `lowered` has the right view 1.5 px lower and turned by 0.1°.

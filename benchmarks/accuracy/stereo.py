@@ -1,7 +1,7 @@
 """Stereo on the classic pairs
 
 These are six of Middlebury's pairs of 2001 and 2003. The rows are `StereoMRF`'s methods and OpenCV's SGBM with 8 paths,
-which is padded so that it leaves no columns empty. Each pair is first stretched over 8 bits.
+which is padded so that it leaves no columns empty. Some of cvmatch's constants were chosen with these pairs in view.
 
 - `bad` is the share of visible pixels, in %, that are over 1 px off, after each invalid pixel is filled from the
   farther of its neighbours in the row.
