@@ -77,7 +77,9 @@ def weigh(blocks: Blocks, residuals: np.ndarray, grid: Grid) -> Evidence:
     hand, framed = _covers(blocks, grid, seen & (detailed | tinted) & ~alike & ~enclosed, detailed & ~busy, bold)
     covered = hand | _in_one_piece(_is_bright(blocks, confirmed) & (added > _GLEAM) & ~alike, seen)
     differs = unlike & ~covered & ~(_grown(covered) & (tinted | ~even))
-    inside, alone = framed | ~_grown(~_within_hull(confirmed | alike)), ~_grown(confirmed | alike)
+    # The outermost blocks see the target's rim against whatever lies behind it.
+    inside = framed | ~_grown(np.pad(~_within_hull(confirmed | alike), 1, constant_values=True))[1:-1, 1:-1]
+    alone = ~_grown(confirmed | alike)
 
     def amount(chosen: np.ndarray) -> float:
         return float(blocks.cover[chosen].sum())

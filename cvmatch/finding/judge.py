@@ -29,7 +29,7 @@ _MANY, _SEVERAL = 30, 10  # matches that need no coarse grid, and that deserve a
 # there throughout. A reproduction has no such excuse: if part of it is exact, the rest must be too.
 _MAX_CONFLICT = (0.7, 0.78, 0.85, 0.93), (1.0, 0.75, 0.42, 0.26)
 _MAX_CONFLICT_IF_EVEN = (0.6, 0.75, 0.9), (1.0, 0.4, 0.19)  # by the evenness, which chance agreement cannot lower
-_MAX_PATCHES = (0.62, 0.8, 0.86, 0.92), (0.45, 0.28, 0.16, 0.08)
+_MAX_PATCHES = (0.62, 0.8, 0.86, 0.92), (0.45, 0.28, 0.16, 0.06)
 _MIN_SPREAD = (0.75, 0.88), (0.4, 0.0)
 # Overlapping places are ranked by their agreement if the target is reproduced, and otherwise by their support.
 _REPRODUCTION = 0.85  # fidelity

@@ -134,3 +134,10 @@ def test_redrawing_averages_along_the_axis_that_shrinks():
     squeeze = np.array([[1 / 6, 0, -5 / 12], [0, 1, 0], [0, 0, 1]])
     drawn = Levels(noise).redrawn(squeeze, (60, 100), np.array([300.0, 30]))
     assert np.abs(drawn - noise.reshape(60, 100, 6).mean(axis=2)).max() <= 1
+
+
+def test_the_ground_around_a_narrow_target_is_no_difference(grey):
+    sign = grey("graf1.png")[300:360, 100:700]
+    target, scene = (np.pad(sign, 10, constant_values=ground) for ground in (250, 5))
+    verdict = judge(Picture.of(target), Picture.of(scene), np.eye(3))
+    assert verdict.fault is None and verdict.evidence.conflict < 0.05
