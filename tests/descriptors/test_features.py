@@ -80,9 +80,7 @@ def test_modes_share_their_parts(grey):
 
 @pytest.mark.parametrize("name", FEATURES)
 def test_right_matches_across_a_change_of_view_beside_sift(name, grey, data):
-    least = {"unsupervised": 0.8, "compact": 0.97}.get(
-        name, 1
-    )  # the first's gain is under blur and compression, not tilt
+    least = {"unsupervised": 0.8, "compact": 0.97}.get(name, 1)  # surrogates gain under blur, not tilt
     storage = cv2.FileStorage(str(data / "H1to3p.xml"), cv2.FILE_STORAGE_READ)
     pair = grey("graf1.png"), grey("graf3.png"), storage.getNode("H13").mat()
     assert right_matches(FEATURES[name](), *pair) > least * right_matches(cv2.SIFT.create(500), *pair)
