@@ -41,7 +41,7 @@ class ImageMatch(NamedTuple):
     Attributes:
         id: What `add` returned for it.
         score: How many matches at different places their neighbours agree with. A fraction tells apart equal counts.
-        verified: Whether at least 15 of them, spread over an eighth of either image's keypoints, fit one camera motion.
+        verified: Whether at least 20 of them, spread over a quarter of either image's keypoints, fit one camera motion.
         pairs: N x 2 indices of matched keypoints: the query's, then the stored image's.
         homography: 3 x 3, from the stored image to the query, if one explains the matches, as for a flat picture.
     """

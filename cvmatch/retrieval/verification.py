@@ -15,7 +15,7 @@ _TOLERANCE, _TOLERANCE_PER_PIXEL = 3.0, 1 / 300  # in pixels, or of the keypoint
 _STILL = 0.4  # tolerances that a match may move and still be burnt into the picture
 _GRID = 8  # cells across the keypoints' bounding box
 _LEAST_STILL_COVER = 0.5  # of the cells that have keypoints
-_LEAST_INLIERS, _LEAST_COVER = 15, 0.12
+_LEAST_INLIERS, _LEAST_COVER = 20, 0.25
 _LEAST_AGREEMENT = 0.5  # of the supported matches, on one camera motion
 _PLANAR = 0.8  # of them, on one homography
 _ITERATIONS = 200
@@ -64,7 +64,7 @@ class Comparison:
             inliers = inliers & (_epipolar(motion[:3], self._first, self._second) <= self._tolerance)
         counted = inliers & self._independent
         enough = np.count_nonzero(counted) >= max(_LEAST_INLIERS, _LEAST_AGREEMENT * self.support)
-        # One sign or poster can hang in two places, so the matches must take in a fair part of either image.
+        # One sign, or one make of cupboard, can be in two places, so the matches must take in much of either image.
         cover = max(map(_cover, (self._first[counted], self._second[counted]), self._everywhere))
         return self._in_order(inliers), homography, bool(enough and cover >= _LEAST_COVER)
 
