@@ -1,3 +1,4 @@
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,3 +48,9 @@ def file_limit():
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
     return limited
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_interrupts():
+    """A shell starts background jobs with the signal ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
