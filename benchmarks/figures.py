@@ -14,7 +14,9 @@ from cvmatch.core.files import write_bytes
 from cvmatch.evaluation.tables import format_table
 
 ROOT = Path(__file__).parents[1]
-ON_DATA = "hard features odometry matchers oneway finding tracking points places stereo rigs"
+ON_DATA = (
+    "hard features odometry matchers oneway finding tracking points places visual_odometry reconstruction stereo rigs"
+)
 MODULES = {name: import_module(f"benchmarks.accuracy.{name}") for name in [*ON_DATA.split(), "keypoints", "thresholds"]}
 TIMINGS = {timing.__name__: timing for timing in (speed.overview, speed.searches, speed.startup)}
 MEASUREMENTS = {name: module.measure for name, module in MODULES.items()} | TIMINGS
