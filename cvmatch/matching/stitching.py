@@ -59,11 +59,20 @@ def _features(finder: Any, image: Any, mask: Any, index: int) -> "cv2.detail.Ima
         keypoints, rows = finder.detectAndCompute(image, mask)
     if unwrap(rows) is None:
         rows = np.empty((0, finder.descriptorSize()), np.uint8 if finder.descriptorType() == cv2.CV_8U else np.float32)
-    # OpenCV 4 crashes on setting the descriptors of an ImageFeatures that it did not make itself.
-    features: Any = cv2.detail.computeImageFeatures2(cv2.ORB.create(), np.zeros((8, 8), np.uint8))
+    features = _blank_features()
     features.img_idx, features.img_size = index, shape[1::-1]
     features.keypoints, features.descriptors = keypoints, plain_rows(rows, "each descriptor")
     return features
+
+
+def _blank_features() -> Any:
+    """OpenCV 4 crashes on an ImageFeatures or a MatchesInfo that it did not make itself."""
+    return cv2.detail.computeImageFeatures2(cv2.ORB.create(), np.zeros((8, 8), np.uint8))
+
+
+def _blank_infos(images: int) -> list[Any]:
+    """A MatchesInfo with no matches for each ordered pair of images."""
+    return list(cv2.detail.BestOf2NearestMatcher().apply2([_blank_features()] * images)) if images else []
 
 
 class StitchingMatcher(Algorithm):
@@ -84,7 +93,9 @@ class StitchingMatcher(Algorithm):
         self, features1: "cv2.detail.ImageFeatures", features2: "cv2.detail.ImageFeatures"
     ) -> "cv2.detail.MatchesInfo":
         """The matches from one image to another, with their homography and its confidence."""
-        return _info(self._match(*map(_Described.of, (features1, features2))), -1, -1)
+        (info,) = _blank_infos(1)
+        _fill(info, self._match(*map(_Described.of, (features1, features2))), -1, -1)
+        return info
 
     def apply2(
         self, features: "Sequence[cv2.detail.ImageFeatures]", mask: Mask = None
@@ -95,11 +106,11 @@ class StitchingMatcher(Algorithm):
         images = list(map(_Described.of, features))
         allowed = as_mask(mask, (len(images), len(images)))
         wanted = [pair for pair in combinations(range(len(images)), 2) if allowed is None or allowed[pair]]
-        infos = [_info(_NO_FIT, -1, -1) for _ in range(len(images) ** 2)]
+        infos = _blank_infos(len(images))
         fits = parallel_map(lambda pair: self._match(images[pair[0]], images[pair[1]]), wanted)
         for (first, second), fit in zip(wanted, fits, strict=True):
-            infos[first * len(images) + second] = _info(fit, first, second)
-            infos[second * len(images) + first] = _info(fit.reversed(), second, first)
+            _fill(infos[first * len(images) + second], fit, first, second)
+            _fill(infos[second * len(images) + first], fit.reversed(), second, first)
         return tuple(infos)
 
     def collectGarbage(self) -> None:
@@ -160,8 +171,7 @@ class _Fit(NamedTuple):
 _NO_FIT = _Fit(np.empty((0, 2), np.int64), np.empty(0, np.float32), np.empty(0, np.uint8), None)
 
 
-def _info(fit: _Fit, source: int, target: int) -> "cv2.detail.MatchesInfo":
-    info: Any = cv2.detail.MatchesInfo()
+def _fill(info: Any, fit: _Fit, source: int, target: int) -> None:
     info.src_img_idx, info.dst_img_idx = source, target
     info.matches = as_dmatches(Store(), fit.pairs[:, 0], fit.pairs[:, 1], fit.distances)
     info.num_inliers = count = int(np.count_nonzero(fit.inliers))
@@ -169,4 +179,3 @@ def _info(fit: _Fit, source: int, target: int) -> "cv2.detail.MatchesInfo":
     info.confidence = count / (8 + 0.3 * len(fit.pairs))
     if fit.homography is not None:
         info.inliers_mask, info.H = fit.inliers.tolist(), fit.homography
-    return info
