@@ -163,7 +163,7 @@ def choose(polygon: np.ndarray, verdicts: Sequence[Verdict]) -> Verdict | None:
             stronger = other.evidence.support > _OUTWEIGHS * own.support
             if other.fault is Fault.AMBIGUOUS and (stronger or other.evidence.agreement > own.agreement - _TIE):
                 return True
-            if other.fault is Fault.LOOKALIKE and stronger and _overlap(polygon, verdict, other):
+            if other.fault is Fault.LOOKALIKE and outweighs(polygon, other, verdict):
                 return True
         return False
 
@@ -171,8 +171,11 @@ def choose(polygon: np.ndarray, verdicts: Sequence[Verdict]) -> Verdict | None:
     return max(standing, key=lambda some: (ranks.index(some.fault), some.merit), default=None)
 
 
-def _overlap(polygon: np.ndarray, first: Verdict, second: Verdict) -> bool:
-    here, there = project(hull(first.points), first.homography), project(polygon, second.homography)
+def outweighs(polygon: np.ndarray, rival: Verdict, verdict: Verdict) -> bool:
+    """Whether a rival, whose target has this polygon, explains the same part of the scene with clearly more support."""
+    if rival.evidence.support <= _OUTWEIGHS * verdict.evidence.support:
+        return False
+    here, there = project(hull(verdict.points), verdict.homography), project(polygon, rival.homography)
     return 2 * shared_area(here, there) > area(here)
 
 

@@ -10,7 +10,7 @@ from cvmatch.core.checks import as_int
 from cvmatch.core.types import Device, Mask
 from cvmatch.finding.consensus import TOLERANCE, Matches
 from cvmatch.finding.inputs import ImageOrFile, as_scene, as_target, unusable
-from cvmatch.finding.judge import Fault, Verdict, choose, is_new, judge
+from cvmatch.finding.judge import Fault, Verdict, choose, is_new, judge, outweighs
 from cvmatch.finding.pictures import Picture
 from cvmatch.finding.proposals import Proposer, Stage
 from cvmatch.finding.result import TargetResult
@@ -62,18 +62,27 @@ def findTarget(
         return TargetResult(False, reason=reason)
     proposer = Proposer(own, seen, nfeatures / _FEATURES, device)
     verdict, matches = _hear(own, seen, [proposer.by_method(named)] if named else proposer.stages())
-    if verdict and verdict.fault is None:
+    fault = _fault(own, seen, proposer, verdict)
+    if verdict and fault is None:
         result = _found(own, seen, verdict, matches)
         result = result if named else _inliers_of(result)  # the rest were never more than candidates
     else:
-        fault = verdict.fault if verdict and verdict.fault else Fault.CHANCE
-        if fault is not Fault.AMBIGUOUS:
-            mirror = own.mirrored()
-            mirrored, _ = _hear(mirror, seen, [proposer.mirrored(mirror)])
-            fault = Fault.MIRRORED if mirrored and mirrored.fault is None else fault
-        result = _with_matches(TargetResult(False, reason=fault.value), proposer.matches if named else None, 0)
+        reason = (fault or Fault.CHANCE).value
+        result = _with_matches(TargetResult(False, reason=reason), proposer.matches if named else None, 0)
     seconds = proposer.learning_seconds, time.perf_counter() - start - proposer.learning_seconds
     return replace(result, keypointCounts=proposer.keypoint_counts, seconds=seconds)
+
+
+def _fault(target: Picture, scene: Picture, proposer: Proposer, verdict: Verdict | None) -> Fault | None:
+    """The verdict's fault, unless the target's mirror image explains the scene better. Layouts are often symmetric."""
+    fault = verdict.fault if verdict else Fault.CHANCE
+    if fault is Fault.AMBIGUOUS or (verdict and verdict.convincing):
+        return fault
+    mirror = target.mirrored()
+    mirrored, _ = _hear(mirror, scene, [proposer.mirrored(mirror)])
+    if not mirrored or mirrored.fault:
+        return fault
+    return None if verdict and not fault and not outweighs(mirror.polygon, mirrored, verdict) else Fault.MIRRORED
 
 
 def _hear(target: Picture, scene: Picture, stages: Iterable[Stage]) -> tuple[Verdict | None, Matches | None]:

@@ -107,6 +107,11 @@ def test_a_mirror_image_is_refused_by_name(scene):
     assert result.homography is result.outline is None and not result.inliers.any()
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_mirror_image_is_refused_although_its_layout_is_symmetric(grey, axis):
+    assert "mirror" in cvmatch.findTarget(grey("box.png"), np.flip(grey("box_in_scene.png"), axis)).reason
+
+
 @pytest.mark.parametrize("name", ["building.jpg", "left01.jpg"])
 def test_an_absent_target(grey, name):
     assert "chance" in cvmatch.findTarget(grey("box.png"), grey(name)).reason
