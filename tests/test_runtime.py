@@ -140,3 +140,17 @@ def test_search_is_right_on_other_processors(processor, features):
         pytest.skip("needs AVX2")
     environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     run_python("-m", "pytest", "-q", "tests/matching/test_exact.py", "-k", "not Tiled", cwd=ROOT, env=environment)
+
+
+def test_a_kernel_returns_arrays_without_running_python_code_that_ctrl_c_could_land_in():
+    program = """
+import sys, numpy as np
+from cvmatch.kernels.jit import kernel
+pair, calls = kernel(lambda count: (np.zeros(count), count)), []
+pair(1)
+sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+pair(1)
+sys.setprofile(None)
+print(calls)
+"""
+    assert run_python("-c", program).stdout == "['<lambda>']\n"  # the kernel itself

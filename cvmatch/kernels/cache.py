@@ -14,6 +14,7 @@ import sysconfig
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ MAX_BYTES = 256 << 20  # in a folder; past it, the files that were used longest 
 _SUFFIX = ".nbc"
 _SETTINGS = "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+
+# A kernel that returns an array looks up its type through this memoised function. If Python code runs there, Ctrl-C
+# lands in it and comes out as a SystemError. `cache` answers without running any.
+serialize._numba_unpickle = cache(serialize._numba_unpickle)
 
 
 def cache_folders() -> list[Path]:
