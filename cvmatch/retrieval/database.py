@@ -28,7 +28,7 @@ from cvmatch.retrieval.tree import CodeTree
 from cvmatch.retrieval.verification import Comparison, Keyframe
 
 _NO_POINTS = np.empty((0, 2), np.float32)
-_RIVALS = 7  # candidates compared beyond those asked for, since votes only hint at the order
+_RIVALS = 15  # candidates compared beyond those asked for, since votes only hint at the order
 _RIVAL_VOTES = 0.35  # of the last candidate that was asked for
 _changing = threading.Lock()  # held by a fork too, so that no child gets a half-changed index
 if hasattr(os, "register_at_fork"):
