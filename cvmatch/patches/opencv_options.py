@@ -57,8 +57,7 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "descriptorType": partial(as_int, high=cv2.CV_32F),
     "enable_precise_upscale": as_flag,
 }
-# A blob's contrast in grey levels, for one unit of each threshold. At OpenCV's defaults, a frame that fills ORB's or
-# SIFT's budget fills ours.
+# A blob's contrast in grey levels, for one unit of each threshold.
 _CONTRAST_OF_FAST, _CONTRAST_OF_SIFT = 0.5, 750.0
 _LEVEL_ZERO_SIZE = 2.8  # what stands for ORB's full-size level; the few smaller keypoints join it
 _CURVATURE_SIDE, _CURVATURE_WINDOW = 4, 2.0
