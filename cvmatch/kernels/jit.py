@@ -1,7 +1,6 @@
 """How every kernel is compiled."""
 
 import hashlib
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,17 +17,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Reference counts are atomic and shared by threads: in an inner loop they can cost more than the work.
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (cvmatch[\w.]*) import ([\w, ]*)", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
 
 
 def kernel(function: Function) -> Function:
     """A function that Python calls: compiled on first use, cached on disk, and run without the GIL."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     with suppress(OSError):  # without its source, nothing tells whether stored code is stale
-        dispatcher._cache = KernelCache(
-            function, _digest(function.__code__.co_filename) + _imports(function.__module__)
-        )
+        dispatcher._cache = KernelCache(function, _digest(function.__code__.co_filename) + _package_digest())
     return cast(Function, dispatcher)
 
 
@@ -48,11 +44,8 @@ def _digest(path: str | Path) -> bytes:
 
 
 @cache
-def _imports(module: str) -> bytes:
-    """A digest of a module's source and of every cvmatch module that it imports, directly or not."""
-    path = _ROOT / f"{module.replace('.', '/')}.py"
-    source = path.read_bytes() if path.is_file() else b""
-    imported = []
-    for parent, names in _IMPORT.findall(source):
-        imported += [parent, *(parent + b"." + name.strip() for name in names.split(b","))]
-    return hashlib.sha256(b"".join(_imports(name.decode()) for name in imported) + source).digest()
+def _package_digest() -> bytes:
+    """Of every source file: a kernel has other files' helpers and constants built in, by whatever road they came."""
+    paths = sorted(filter(Path.is_file, _PACKAGE.rglob("*.py")))
+    named = (path.relative_to(_PACKAGE).as_posix().encode(errors="replace") + _digest(path) for path in paths)
+    return hashlib.sha256(b"".join(named)).digest()

@@ -98,7 +98,7 @@ def test_an_install_is_left_clean_and_an_edit_is_noticed(tmp_path):
     (install / "__init__.py").write_text("")
     (install / "tracking/planar/probe.py").write_text(
         "from cvmatch.kernels.jit import kernel\n"
-        "from cvmatch.tracking.planar import constants\n"
+        "from . import constants\n"
         "answer = kernel(lambda: constants.ANSWER)\n"
         "print(answer(), len(answer.stats.cache_hits))\n"
     )
