@@ -12,6 +12,7 @@ import argparse
 import sys
 import time
 from bisect import bisect_left
+from collections import deque
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -19,17 +20,18 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from odometry_files import Frame, open_recording, plot, write_trajectory
+from odometry_map import LocalMap, epipolar_error, inverse_pose, parallax
 from odometry_opencv import CornerTracker, VotingDatabase
 
 import cvmatch
 
 FEWEST = 15  # points that a pose may rest on
 TOLERANCE = 2.0  # pixels of reprojection error
-LEAST_MOTION = 12.0  # pixels between the two views that start a monocular map
-LEAST_PARALLAX = 0.02  # radians between the rays of a landmark
+LEAST_MOTION = 7.0  # pixels of parallax between two keyframes of one camera
 KEPT = 0.8  # of a keyframe's tracks; below it, the next one is made
+LEAST_KEPT = 0.5  # the same, when one camera has not moved enough
 RECENT = 10  # keyframes that are too new to close a loop with
-SLOTS = 1 << 16  # in the local map, which a track uses by its id
+MOST_WAITING = 300  # frames
 
 
 class Keyframe(NamedTuple):
@@ -40,76 +42,60 @@ class Keyframe(NamedTuple):
     evidence: np.ndarray  # N x 3 x 4, from the local map
 
 
-class LocalMap:
-    """For each track, the normal equations [A | b] of the point that lies nearest to all its rays."""
-
-    def __init__(self):
-        self.evidence, self.landmarks = np.zeros((SLOTS, 3, 4)), np.full((SLOTS, 3), np.nan)
-
-    def observe(self, ids, pose, rays, distances=None):
-        """Add a ray for each track, and where they are known the distances along them."""
-        rays, weights = rays @ pose[:3, :3].T, np.zeros(len(rays))
-        points = np.broadcast_to(pose[:3, 3], rays.shape)
-        if distances is not None:
-            weights, points = np.isfinite(distances) * 0.01, points + rays * np.nan_to_num(distances)[:, None]
-        normals = np.eye(3) - (1 - weights)[:, None, None] * rays[:, :, None] * rays[:, None]
-        self.set(ids, self.evidence[ids % SLOTS] + np.concatenate([normals, normals @ points[..., None]], axis=2))
-
-    def set(self, ids, evidence):
-        (a, b, c), right = evidence[:, :, :3].transpose(1, 0, 2), evidence[:, :, 3]
-        adjugate = np.stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=1)
-        determinant, views = np.einsum("ni,ni->n", a, adjugate[:, 0]), (a[:, 0] + b[:, 1] + c[:, 2]) / 2
-        sure = determinant > views**3 * LEAST_PARALLAX**2 / 4
-        self.evidence[ids % SLOTS] = evidence
-        self.landmarks[ids % SLOTS] = (adjugate @ right[..., None])[..., 0] / np.where(sure, determinant, np.nan)[
-            :, None
-        ]
-
-    def forget(self, ids):
-        self.evidence[ids % SLOTS], self.landmarks[ids % SLOTS] = 0, np.nan
-
-
 class Odometry:
     def __init__(self, tracker, features, database, camera, baseline=None):
         self.tracker, self.features, self.database = tracker, features, database
         self.camera, self.baseline, self.focal = camera, baseline, camera.matrix[0, 0]
         self.map, self.keyframes, self.loops = LocalMap(), [], []
-        self.pose, self.number, self.speed = np.eye(4), -1, 1.0
+        self.poses, self.waiting, self.speed = [], deque(maxlen=MOST_WAITING), 1.0
         self.losses = self.relocalisations = 0
 
+    @property
+    def number(self):
+        """Of the newest frame."""
+        return len(self.poses) - 1
+
     def track(self, frame: Frame):
-        """The camera's pose. Where it cannot be told, the camera is taken to have stood still."""
-        self.number += 1
+        """Append the camera's pose to `poses`. Where it cannot be told, the camera is taken to have stood still."""
+        self.poses.append(self.poses[-1] if self.poses else np.eye(4))
         tracks = self.tracker.update(frame.image)
         ids, rays = tracks.ids, self.camera.unprojectPoints(tracks.points)
         self.map.forget(ids[tracks.ages == 0])
         if len(ids) < FEWEST:  # a blank frame; the next may match a keyframe again
             self.losses += 1
-            return self.pose
-        pose, is_due, has_depth = None, True, frame.right is not None or frame.depth is not None
-        if self.keyframes:
-            last = self.keyframes[-1]
-            _, now, then = np.intersect1d(ids, last.ids, True, return_indices=True)
-            pose = self.from_map(ids, rays)
-            if pose is None and not has_depth and len(now) >= 3 * FEWEST:
-                if np.median(np.linalg.norm(rays[now] - last.rays[then], axis=1)) * self.focal < LEAST_MOTION:
-                    return self.pose
-                pose = self.from_two_views(last, last.rays[then], rays[now])
-            elif pose is not None:
-                is_due = len(now) < KEPT * len(last.ids)
-                if is_due and not has_depth and len(now) >= 3 * FEWEST:
-                    pose = self.steadied(pose, last, last.rays[then], rays[now])
-            if pose is None and (pose := self.relocalise(ids, rays)) is None:
-                self.losses += 1
-                self.map.forget(ids)
-        self.pose = self.pose if pose is None else pose
+            return
+        if not self.keyframes:
+            self.add_keyframe(frame)
+            return
+        last, pose = self.keyframes[-1], self.from_map(ids, rays)
+        _, now, then = np.intersect1d(ids, last.ids, True, return_indices=True)
+        is_due = pose is None or len(now) < KEPT * len(last.ids)
+        if is_due and frame.right is None and frame.depth is None and len(now) >= 3 * FEWEST:
+            before, after = last.rays[then], rays[now]
+            is_due = parallax(before, after) * self.focal >= LEAST_MOTION or len(now) < LEAST_KEPT * len(last.ids)
+            if is_due:
+                pose = self.steadied(pose, last, before, after)
+            elif pose is None:
+                self.waiting.append((self.number, ids, rays))
+                return
+        if pose is None and (pose := self.relocalise(ids, rays)) is None:
+            self.losses += 1
+            self.map.forget(ids)
+        self.poses[-1] = self.poses[-1] if pose is None else pose
         if is_due:
             self.add_keyframe(frame)
-        return self.pose
+            self.locate_waiting()
+
+    def locate_waiting(self):
+        """The frames that came while one camera had not moved enough to start a map."""
+        while self.waiting:
+            number, ids, rays = self.waiting.pop()
+            if (pose := self.from_map(ids, rays)) is not None:
+                self.poses[number] = pose
 
     def from_map(self, ids, rays):
         """By PnP. Landmarks that disagree with the pose are forgotten."""
-        landmarks = self.map.landmarks[ids % SLOTS]
+        landmarks = self.map.landmarks_of(ids)
         known = np.flatnonzero(np.isfinite(landmarks[:, 0]) & (rays[:, 2] > 0))
         if len(known) < FEWEST:
             return None
@@ -135,10 +121,19 @@ class Odometry:
 
     def steadied(self, pose, keyframe, before, after):
         """One camera's landmarks carry its earlier errors, so take only the step's length from them if possible."""
+        if pose is None:
+            return self.from_two_views(keyframe, before, after)
         length = np.linalg.norm(pose[:3, 3] - keyframe.pose[:3, 3])
         self.speed = length / (self.number - keyframe.number)
         other = self.from_two_views(keyframe, before, after)
-        return other if other is not None and np.linalg.norm(other[:3, 3] - pose[:3, 3]) < 0.3 * length else pose
+        if other is None or np.linalg.norm(other[:3, 3] - pose[:3, 3]) < 0.3 * length:
+            return pose if other is None else other
+        errors = [epipolar_error(np.linalg.inv(one) @ keyframe.pose, before, after) for one in (pose, other)]
+        if errors[0] < 1.5 * errors[1]:
+            return pose
+        self.map.forget(keyframe.ids)  # the landmarks are wrong, so the map starts again from these two views
+        self.map.observe(keyframe.ids, keyframe.pose, keyframe.rays)
+        return other
 
     def relocalise(self, ids, rays):
         """Give the tracks what a keyframe knew of the points that they match, and try again."""
@@ -160,17 +155,17 @@ class Odometry:
         keypoints, descriptors = self.tracker.describe(self.features)
         tracks = self.tracker.getTracks()
         rays = self.camera.unprojectPoints(tracks.points)
-        self.map.observe(tracks.ids, self.pose, rays, self.distances(frame, tracks.points, rays))
+        self.map.observe(tracks.ids, self.poses[-1], rays, self.distances(frame, tracks.points, rays))
         newest = len(self.keyframes)
         # Ids only grow, so the keyframes that may share a track with this one come last.
         old = min(bisect_left(self.keyframes, tracks.ids[0], key=lambda keyframe: keyframe.ids[-1]), newest - RECENT)
         if old > 0:
             answers = self.database.query(keypoints, descriptors, k=1, exclude=range(old, newest))
             self.loops += [(self.keyframes[answer.id].number, self.number) for answer in answers if answer.verified]
-        if newest and (moved := np.linalg.norm(self.pose[:3, 3] - self.keyframes[-1].pose[:3, 3])):
+        if newest and (moved := np.linalg.norm(self.poses[-1][:3, 3] - self.keyframes[-1].pose[:3, 3])):
             self.speed = moved / (self.number - self.keyframes[-1].number)
         self.database.add(keypoints, descriptors)
-        self.keyframes.append(Keyframe(self.number, self.pose, tracks.ids, rays, self.map.evidence[tracks.ids % SLOTS]))
+        self.keyframes.append(Keyframe(self.number, self.poses[-1], tracks.ids, rays, self.map.evidence_of(tracks.ids)))
 
     def distances(self, frame, points, rays):
         """From the camera to each point, or NaN; None with one camera."""
@@ -183,12 +178,6 @@ class Odometry:
         else:
             return None
         return depths / rays[:, 2]
-
-
-def inverse_pose(rotation, translation):
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = rotation.T, -rotation.T @ translation.ravel()
-    return pose
 
 
 def parts(method, count):
@@ -205,14 +194,15 @@ def main(args):
     if find_spec("matplotlib") is None:
         raise cvmatch.error("the plot needs matplotlib: install cvmatch with its [evaluate] extra")
     recording = open_recording(args.source, args.calibration, args.poses, args.mono)
-    odometry, times, poses, busy = None, [], [], 0.0
+    odometry, times, busy = None, [], 0.0
     for frame in recording.frames:
         camera = recording.camera.resized(*frame.image.shape[::-1])
         odometry = odometry or Odometry(*parts(args.method, args.nfeatures), camera, recording.baseline)
         start = time.perf_counter()
-        poses.append(odometry.track(frame))
+        odometry.track(frame)
         busy += time.perf_counter() - start
         times.append(frame.seconds)
+    poses = odometry.poses
     summary = (
         f"{args.method}: {len(poses)} frames, {odometry.losses} lost, {odometry.relocalisations} relocalised, "
         f"{len(odometry.keyframes)} keyframes, {len(odometry.loops)} loops, {len(poses) / busy:.0f} frames a second"

@@ -108,8 +108,7 @@ def run(data, drive, monkeypatch, capsys, tmp_path):
 def test_the_path_follows_the_truth(run, arguments):
     printed = run(arguments)
     assert "8 frames, 1 lost" in printed and "over a path of 4.0" in printed
-    # One camera stands still until it has moved enough to start a map, which the first step does not.
-    limit = 0.2 if re.search("mono|avi|orb", arguments) else 0.05
+    limit = 0.1 if re.search("mono|avi|orb", arguments) else 0.05
     assert float(re.search(r"RMS error (\S+)", printed)[1]) < limit
 
 
