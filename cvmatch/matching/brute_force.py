@@ -16,6 +16,7 @@ from cvmatch.matching.arguments import plain_rows
 from cvmatch.matching.exact import BIT_NORMS, VALUE_NORMS, exact_index
 from cvmatch.matching.frontend import DescriptorMatcher
 from cvmatch.matching.search import Index
+from cvmatch.matching.small import Neighbours, small_search
 
 MAX_WIDTH = 1 << 20
 
@@ -65,6 +66,11 @@ class BFMatcher(DescriptorMatcher):
         if rows.shape[1] > MAX_WIDTH:
             raise error(f"{name} has rows of {rows.shape[1]:,} values; the limit is {MAX_WIDTH:,}")
         return rows
+
+    def _small(self, query: Any, train: Any, k: Any) -> Neighbours | None:
+        if self._cross_check or self._backend.uses_torch:
+            return None
+        return small_search(query, train, self._norm or cv2.NORM_L2, k)
 
     def _learn(self, rows: Array) -> Index:
         return self._index(rows, self._norm or cv2.NORM_L2)

@@ -75,7 +75,7 @@ class BitIndex(ExactIndex):
         self.words = hamming.as_words(rows)
 
     def pack(self) -> np.ndarray:
-        blocks = empty_blocks(*self.words.shape)
+        blocks = empty_blocks(self.count, hamming.SWELLING * self.words.shape[1])
         _spread(lambda a, b: hamming.interleave(self.words[a:b], a, blocks), self.count, 4 * _GRAIN_ROWS)
         return blocks
 

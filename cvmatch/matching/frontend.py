@@ -25,7 +25,7 @@ from cvmatch.matching.arguments import (
     plain_rows,
     unwrap,
 )
-from cvmatch.matching.dmatches import as_dmatches, by_query
+from cvmatch.matching.dmatches import as_dmatches, by_query, in_groups, whole_rows
 from cvmatch.matching.guided import nearby_pairs
 from cvmatch.matching.search import Found, Index, Query, Request
 from cvmatch.matching.selection import FARTHEST
@@ -61,6 +61,10 @@ class DescriptorMatcher(Placed):
     def _encode(self, rows: Array) -> Query:
         """Checked query rows in the form that the indexes take."""
         return rows
+
+    def _small(self, query: Any, train: Any, k: Any) -> tuple[np.ndarray, np.ndarray] | None:
+        """What `knnSearch` gives for unchecked arguments, by any short cut, if no neighbour is missing."""
+        return None
 
     def add(self, descriptors: Descriptors | Sequence[Descriptors]) -> None:
         """Store a copy of each image's N x D descriptors, given as a list of arrays or as one array."""
@@ -125,6 +129,9 @@ class DescriptorMatcher(Placed):
 
         The arguments are those of `knnMatch`. The second is `trainDescriptors`, or the stored set's list of `masks`.
         """
+        is_plain = mask is masks is None and trainDescriptors is STORED
+        if is_plain and (few := self._small(queryDescriptors, trainOrMasks, 1)):
+            return whole_rows(*few)
         train, mask = bind_match(trainOrMasks, mask, trainDescriptors, masks)
         query, store, allowed = self._operands(queryDescriptors, train, mask)
         return as_dmatches(store, *_listed(self._nearest(query, store, allowed, 1)))
@@ -164,6 +171,9 @@ class DescriptorMatcher(Placed):
         Example:
             good = [m for m, n in matcher.knnMatch(query, train, k=2) if m.distance < 0.8 * n.distance]
         """
+        is_plain = mask is masks is None and compactResult is False
+        if is_plain and (few := self._small(queryDescriptors, trainDescriptors, k)):
+            return in_groups(whole_rows(*few), few[0].shape[1])
         train, k, mask, compact = bind("k", trainDescriptors, k, mask, compactResult, masks)
         k, compact = as_int(k, "k", 1), as_flag(compact, "compactResult")
         query, store, allowed = self._operands(queryDescriptors, train, mask)
@@ -209,6 +219,8 @@ class DescriptorMatcher(Placed):
         Without `train`, the indices count through all stored descriptors: see `locate`. `mask` is then a list with a
         mask or None for each image, or one mask over them all.
         """
+        if mask is None and (few := self._small(query, train, k)):
+            return few
         k = as_int(k, "k", 1)
         encoded, store, allowed = self._operands(query, train, mask, ("query", "train"))
         _check_size(len(encoded) * k)

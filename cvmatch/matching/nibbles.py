@@ -1,6 +1,6 @@
 """Hamming tiles for AVX2, which has no instruction to count bits.
 
-A vector holds the same byte of 32 train rows. Each half of a query byte becomes a table of its distances to the 16
+A vector holds the same half byte of 32 train rows. Each half of a query byte becomes a table of its distances to the 16
 possible halves, and one shuffle looks up 32 of them: about half the work of counting the bits that differ.
 """
 
@@ -11,14 +11,29 @@ from numba.extending import intrinsic
 
 from cvmatch.kernels.buffers import scratch
 from cvmatch.kernels.jit import helper, kernel
-from cvmatch.kernels.simd import Vec, call_llvm, convert, has_feature, load, reinterpret, splat, store
+from cvmatch.kernels.simd import (
+    Vec,
+    call_llvm,
+    convert,
+    gather_words,
+    has_feature,
+    load,
+    minimum,
+    ramp,
+    reinterpret,
+    splat,
+    store,
+)
 from cvmatch.matching.tiles import COUNTS_WORDS, GROUP
 
 IS_QUICKEST = has_feature("avx2") and not COUNTS_WORDS
+SWELLING = 2  # packed words for each of a row
 _ROWS = 32  # in a vector
 _RUN = 48  # bytes of a row at a time, so that sums of halves fit in 8 bits
-_TABLE_BYTES = 2 * GROUP * _ROWS  # for one byte of each query
-_DIFFERENCES = np.arange(16, dtype=np.uint8)[:, None] ^ np.arange(_ROWS, dtype=np.uint8) % 16
+_BOTH = 2 * _ROWS  # the tables of the two halves of a byte
+_TABLE_BYTES = GROUP * _BOTH  # for one byte of each query
+_HALVES = np.array([(byte & 15, byte >> 4) for byte in range(256)], np.uint8)
+_DIFFERENCES = _HALVES[..., None] ^ np.arange(_ROWS, dtype=np.uint8) % 16
 _ONES = np.array([nibble.bit_count() for nibble in range(16)], np.uint8)
 _TABLES = _ONES[np.stack([_DIFFERENCES, (_DIFFERENCES | _DIFFERENCES >> 1) & 0b0101])]  # for BITS and BIT_PAIRS
 
@@ -31,22 +46,44 @@ def _look_up(typing: Any, table: Any, indices: Any) -> Any:
 
 
 @kernel
-def _interleave(rows: np.ndarray, first: int, blocks: np.ndarray) -> None:
-    for row in range(len(rows)):
-        block, lane = np.uint64(first + row) // np.uint64(_ROWS), np.uint64(first + row) % np.uint64(_ROWS)
-        for byte in range(rows.shape[1]):
-            blocks[block, byte, lane] = rows[row, byte]
-
-
 def interleave(words: np.ndarray, first: int, blocks: np.ndarray) -> None:
-    """As `tiles.interleave`, in this file's layout."""
-    _interleave(words.view(np.uint8), first, blocks.view(np.uint8).reshape(-1, 4 * words.shape[1], _ROWS))
+    """As `tiles.interleave`, in this file's layout. `first` is a multiple of 64."""
+    count, depth = words.shape
+    for row in range(0, count, _ROWS):
+        starts = minimum(convert(ramp(_ROWS), np.int32), count - 1 - row) * depth
+        origin = (first + row - row % _BOTH) * SWELLING * depth + row % _BOTH // 4
+        for word in range(depth):
+            gathered = gather_words(words, row * depth + word, starts)
+            for byte in range(4):
+                column, at = convert(gathered >> 8 * byte, np.uint8), origin + 32 * (4 * word + byte)
+                store(blocks, at, reinterpret(column & 15, np.int32))
+                store(blocks, at + 16, reinterpret(column >> 4, np.int32))
 
 
 @helper
-def _put(tile: np.ndarray, at: int, lows: Vec, highs: Vec, is_first_run: bool) -> None:
-    distances = convert(convert(lows, np.int32) + convert(highs, np.int32), np.float32)
-    store(tile, at, distances if is_first_run else distances + load(tile, at, _ROWS))
+def _add(sums: tuple[Vec, Vec], table: Vec, train: tuple[Vec, Vec]) -> tuple[Vec, Vec]:
+    return sums[0] + _look_up(table, train[0]), sums[1] + _look_up(table, train[1])
+
+
+@helper
+def _halves(blocks: np.ndarray, origin: int, length: int, tables: np.ndarray, half: int) -> tuple[Any, ...]:
+    """For each query, the distances over the low or the high halves of `length` bytes, to two vectors of train rows."""
+    s0 = s1 = s2 = s3 = splat(np.uint8(0), _ROWS), splat(np.uint8(0), _ROWS)
+    for byte in range(length):
+        here, at = origin + 32 * byte + 16 * half, byte * _TABLE_BYTES + half * _ROWS
+        train = reinterpret(load(blocks, here, 8), np.uint8), reinterpret(load(blocks, here + 8, 8), np.uint8)
+        s0, s1 = _add(s0, load(tables, at, _ROWS), train), _add(s1, load(tables, at + _BOTH, _ROWS), train)
+        s2 = _add(s2, load(tables, at + 2 * _BOTH, _ROWS), train)
+        s3 = _add(s3, load(tables, at + 3 * _BOTH, _ROWS), train)
+    return s0, s1, s2, s3
+
+
+@helper
+def _put(tile: np.ndarray, at: int, lows: tuple[Vec, Vec], highs: tuple[Vec, Vec], is_first_run: bool) -> None:
+    for side in range(2):
+        sums, place = convert(lows[side], np.uint16) + convert(highs[side], np.uint16), at + side * _ROWS
+        distances = convert(convert(sums, np.int32), np.float32)
+        store(tile, place, distances if is_first_run else distances + load(tile, place, _ROWS))
 
 
 @helper
@@ -58,23 +95,15 @@ def fill_bits(
     for start in range(0, depth, _RUN):
         length = min(_RUN, depth - start)
         for member in range(GROUP):
-            for half in range(2 * length):
-                nibble = words[min(query + member, len(words) - 1), (2 * start + half) >> 3] >> 4 * (half & 7) & 15
-                store(tables, (half * GROUP + member) * _ROWS, load(_TABLES, (16 * kind + nibble) * _ROWS, _ROWS))
-        for column in range(0, width, _ROWS):
-            l0 = l1 = l2 = l3 = h0 = h1 = h2 = h3 = splat(np.uint8(0), _ROWS)
-            origin = ((first + column) * depth + start * _ROWS) >> 2
-            for byte in range(length):
-                train, at = reinterpret(load(blocks, origin + 8 * byte, 8), np.uint8), byte * _TABLE_BYTES
-                low, high = train & 15, train >> 4
-                l0 += _look_up(load(tables, at, _ROWS), low)
-                l1 += _look_up(load(tables, at + _ROWS, _ROWS), low)
-                l2 += _look_up(load(tables, at + 2 * _ROWS, _ROWS), low)
-                l3 += _look_up(load(tables, at + 3 * _ROWS, _ROWS), low)
-                h0 += _look_up(load(tables, at + 4 * _ROWS, _ROWS), high)
-                h1 += _look_up(load(tables, at + 5 * _ROWS, _ROWS), high)
-                h2 += _look_up(load(tables, at + 6 * _ROWS, _ROWS), high)
-                h3 += _look_up(load(tables, at + 7 * _ROWS, _ROWS), high)
+            row = words[min(query + member, len(words) - 1)]
+            for word in range(length >> 2):
+                for byte in range(4):
+                    at = (256 * kind + (row[np.uint64((start >> 2) + word)] >> 8 * byte & 255)) * _BOTH
+                    store(tables, (4 * word + byte) * _TABLE_BYTES + member * _BOTH, load(_TABLES, at, _BOTH))
+        for column in range(0, width, _BOTH):
+            origin = ((first + column) * depth + start * _BOTH) >> 1
+            l0, l1, l2, l3 = _halves(blocks, origin, length, tables, 0)
+            h0, h1, h2, h3 = _halves(blocks, origin, length, tables, 1)
             _put(tile, column, l0, h0, start == 0)
             _put(tile, column + pitch, l1, h1, start == 0)
             _put(tile, column + 2 * pitch, l2, h2, start == 0)

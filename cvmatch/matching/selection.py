@@ -31,6 +31,7 @@ FARTHEST = float(np.finfo(np.float32).max)
 _INFINITY = np.float32(np.inf)
 _INFINITY_BITS = 0x7F800000
 _NOBODY = 0xFFFFFFFF
+NOBODY_NEAR = (_INFINITY_BITS - 1) << 32 | _NOBODY  # the key that fills an empty heap with no limit
 _MINIMA = 2 * LANES
 _BISECTIONS = 13  # of a float32's bits, which leaves it within a few per cent
 
@@ -74,7 +75,7 @@ def offer(heaps: np.ndarray, row: int, distance: np.float32, index: int) -> bool
 
 
 @kernel
-def _unpack(keys: np.ndarray, backward: bool, indices: np.ndarray, distances: np.ndarray) -> None:
+def unpack(keys: np.ndarray, backward: bool, indices: np.ndarray, distances: np.ndarray) -> None:
     for row in range(len(keys)):
         for rank in range(keys.shape[1]):
             key = keys[row, -1 - rank if backward else rank]
@@ -89,7 +90,7 @@ def drain(heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     backward = heaps.shape[1] <= 2  # such a heap is already in falling order
     if not backward:
         heaps.sort(axis=1)
-    _unpack(heaps, backward, indices, distances)
+    unpack(heaps, backward, indices, distances)
     return indices, distances
 
 

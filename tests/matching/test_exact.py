@@ -262,7 +262,7 @@ def test_the_last_of_300000_rows_is_found_in_little_memory(norm, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert pairs[:, 1].tolist() == list(range(299_500, 300_000))
-    assert peak < 20e6  # all the distances would take 600 MB
+    assert peak < 30e6  # all the distances would take 600 MB
 
 
 @pytest.mark.parametrize(("norm", "dtype"), [BIT_KINDS[0], (cv2.NORM_L2, np.float32)])
@@ -280,3 +280,25 @@ def test_a_shortlist_is_reranked():
     query, train = np.float32([[0], [10]]), np.float32([[0], [3], [2], [9]])
     found = exact_index(train, cv2.NORM_L1).rerank(query, Request(2), np.array([[1, 2, 3], [2, -1, -1]]))
     np.testing.assert_equal(tuple(found), ([[2, 1], [2, -1]], [[2, 3], [8, np.inf]], [True, False]))
+
+
+@given(
+    st.sampled_from(KINDS),
+    st.integers(1, 40),
+    st.integers(1, 140),
+    st.sampled_from([4, 32, 61, 64, 100]),
+    st.integers(1, 2),
+)
+def test_a_small_search_answers_as_a_stored_set_does(kind, queries, trains, width, k):
+    (norm, dtype), random = kind, np.random.default_rng([queries, trains])
+    query, train = (random.choice([0, 1, 255], (count, width)).astype(dtype) for count in (queries, trains))
+    train[0] = 255 - query[0]
+    if dtype == np.float32 and trains % 3 == 0:
+        query[-1] = train[-1] = np.nan
+    matcher = cvmatch.BFMatcher(norm)
+    matcher.add(train)
+    np.testing.assert_array_equal(matcher.knnSearch(query, train, k), matcher.knnSearch(query, k=k))
+    assert fields(matcher.knnMatch(query, train, k)) == fields(matcher.knnMatch(query, k))
+    assert fields([matcher.match(query, train)]) == fields([matcher.match(query)])
+    expected = np.sort(np.nan_to_num(distance_matrix(query, train, norm), nan=np.inf, posinf=np.inf))[:, :k]
+    np.testing.assert_allclose(matcher.knnSearch(query, train, k)[1][:, :trains], expected, rtol=1e-5)
