@@ -42,6 +42,7 @@ class Camera:
         if size is not None and not (is_sequence(size) and len(size) == 2):
             raise error(f"size must be (width, height), not {size!r}")
         self._matrix, self._model = matrix, model
+        self._centre, self._inverse = complex(*matrix[:2, 2]), np.linalg.inv(matrix[:2, :2]).T
         self._size = None if size is None else (as_int(size[0], "the width", 1), as_int(size[1], "the height", 1))
         self._lens = _LENSES[as_choice(model, "model", _LENSES)](_as_coefficients(distCoeffs, model))
 
@@ -148,7 +149,7 @@ class Camera:
         Those that a fisheye sees 90 degrees or more from its axis have no such place; `unprojectPoints` keeps them.
         """
         rays = self.unprojectPoints(points)
-        return self._to_pixels(rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan))
+        return self._to_pixels((np.divide(rays.T[:2], np.where(rays[:, 2] > 0, rays[:, 2], np.nan), order="C")).T)
 
     def distortPoints(self, points: Pixels) -> NDArray[np.float64]:
         """The reverse of `undistortPoints`."""
@@ -165,10 +166,15 @@ class Camera:
         return f"Camera({self._matrix.tolist()}, {self.distortion.tolist()}, {self._size}, {self._model!r})"
 
     def _to_pixels(self, flat: np.ndarray) -> np.ndarray:
-        return flat @ self._matrix[:2, :2].T + self._matrix[:2, 2]
+        return _moved(flat @ self._matrix[:2, :2].T, self._centre)
 
     def _from_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        return (pixels - self._matrix[:2, 2]) @ np.linalg.inv(self._matrix[:2, :2]).T
+        return _moved(pixels, -self._centre) @ self._inverse
+
+
+def _moved(points: np.ndarray, shift: complex) -> np.ndarray:
+    """As complex numbers, since NumPy is slow along an axis of two."""
+    return (points.view(np.complex128) + shift).view(np.float64)
 
 
 def _through(lens: Callable[[np.ndarray], np.ndarray], points: np.ndarray, width: int) -> np.ndarray:
@@ -196,6 +202,7 @@ def _as_points(points: Pixels, width: int) -> np.ndarray:
     array = as_array(points, "points")
     if array.size and (array.shape[-1:] != (width,) or array.ndim > 3):
         raise error(f"points must be an array of N x {width}, not of shape {array.shape}")
-    array = array.reshape(-1, width).astype(np.float64)
-    array[~np.isfinite(array).all(axis=1)] = np.nan
+    array = array.reshape(-1, width).astype(np.float64, order="C")
+    if not (finite := np.isfinite(array)).all():
+        array[~finite.all(axis=1)] = np.nan
     return array

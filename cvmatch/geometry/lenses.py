@@ -1,14 +1,14 @@
 """Lens models: between directions in the camera's axes and the image plane of a camera with a focal length of 1."""
 
 from functools import cached_property
+from typing import Any
 
-import cv2
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
+from cvmatch.geometry.distortion import distort, tilt_of, undistort
+
 _SAMPLES = 1024
-_STEPS = 12  # of Newton's method, which mostly needs two
-_EXACT = 1e-9  # focal lengths
 
 
 class Lens:
@@ -45,44 +45,35 @@ class Pinhole(Lens):
     widest = np.pi / 2 - 1e-6
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        flat = points[:, :2] / np.where(points[:, 2:] > 0, points[:, 2:], np.nan)
-        if not self.coefficients.any():
-            return flat
-        flat[np.hypot(*flat.T) > np.tan(self._profile[0][-1])] = np.nan
-        return self._distort(flat)[0]
+        if self._is_plain:
+            return points[:, :2] / np.where(points[:, 2:] > 0, points[:, 2:], np.nan)
+        terms, tilt, _, widest, _ = self._model
+        return distort(points, terms, tilt, widest)
 
     def unproject(self, points: np.ndarray) -> np.ndarray:
-        rays = np.c_[self._undistort(points) if self.coefficients.any() else points, np.ones(len(points))]
-        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+        if self._is_plain:
+            rays = np.c_[points, np.ones(len(points))]
+            return rays / np.sqrt(np.einsum("ni,ni->n", rays, rays))[:, None]
+        terms, _, *inverse = self._model
+        return undistort(points, terms, *inverse)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return not self.coefficients.any()
+
+    @cached_property
+    def _model(self) -> tuple[Any, ...]:
+        """The terms, the tilt, its inverse, the widest radius and the gains that distortion.py takes."""
+        *terms, about_x, about_y = np.pad(self.coefficients, (0, 14 - len(self.coefficients))).tolist()
+        (angles, radii), tilt = self._profile, tilt_of(about_x, about_y)
+        landed = 1 / (1 - np.linspace(1e-9, 1 - 1e-9, _SAMPLES)) - 1
+        gains = np.tan(np.interp(landed, radii, angles)) / landed
+        return tuple(terms), tilt, np.linalg.inv(tilt), float(np.tan(angles[-1])), gains
 
     def _radius(self, angles: np.ndarray) -> np.ndarray:
         k1, k2, _, _, k3, k4, k5, k6 = np.r_[self.coefficients, np.zeros(4)][:8]
         plain = np.tan(angles)
         return plain * polyval(plain**2, [1, k1, k2, k3]) / polyval(plain**2, [1, k4, k5, k6])
-
-    def _distort(self, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where points at depth 1 land, and the N x 2 x 2 derivatives of that."""
-        still = np.zeros(3)
-        landed, jacobian = cv2.projectPoints(
-            np.c_[flat, np.ones(len(flat))], still, still, np.eye(3), self.coefficients
-        )
-        return landed.reshape(-1, 2), jacobian[:, 3:5].reshape(-1, 2, 2)
-
-    def _undistort(self, points: np.ndarray) -> np.ndarray:
-        """By Newton's method: cv2.undistortPoints stops pixels short in the corners of a wide lens."""
-        angles, radii = self._profile
-        radius = np.maximum(np.hypot(*points.T), _EXACT)
-        flat = points * (np.tan(np.interp(radius, radii, angles)) / radius)[:, None]
-        unsettled = np.arange(len(points))
-        for _ in range(_STEPS):
-            landed, slopes = self._distort(flat[unsettled])
-            (x, y), (a, b, c, d) = (points[unsettled] - landed).T, slopes.reshape(-1, 4).T
-            flat[unsettled] += np.c_[d * x - b * y, a * y - c * x] / (a * d - b * c)[:, None]
-            if not len(unsettled := unsettled[x * x + y * y > _EXACT**1.5]):  # a step about squares the error
-                break
-        flat[unsettled] = np.nan
-        flat[np.hypot(*flat.T) > np.tan(angles[-1])] = np.nan
-        return flat
 
 
 class Fisheye(Lens):
