@@ -15,6 +15,7 @@ from cvmatch.evaluation.metrics import average_precision
 from cvmatch.evaluation.overlap import inside, map_frames, overlapping_pairs
 from cvmatch.evaluation.reports import ImageReport
 from cvmatch.evaluation.scenes import Scene, Warped, image_pairs
+from cvmatch.geometry.estimators import fit_robustly
 from cvmatch.geometry.homographies import corner_error
 from cvmatch.methods import Method
 from cvmatch.patches.detection import Detector
@@ -146,7 +147,9 @@ def _score(
 def _fit(sources: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
     if len(sources) < 4:
         return None
-    return cv2.findHomography(sources, targets, cv2.USAC_MAGSAC, TOLERANCE, maxIters=5000, confidence=0.999)[0]
+    return fit_robustly(
+        cv2.findHomography, sources, targets, cv2.USAC_MAGSAC, TOLERANCE, maxIters=5000, confidence=0.999
+    )[0]
 
 
 def _since(start: float) -> float:

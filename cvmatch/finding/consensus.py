@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cvmatch.geometry.estimators import fit_robustly
 from cvmatch.geometry.homographies import invert, lifted, project
 from cvmatch.kernels.jit import kernel
 
@@ -109,7 +110,9 @@ def _with_perspective(group: _Group, best: np.ndarray) -> tuple[np.ndarray, np.n
         count, pool = agree.sum(), group.within(best, reach)
         if count < _FOR_PERSPECTIVE / 2 or pool.sum() < _FOR_PERSPECTIVE:
             break
-        full = cv2.findHomography(group.own[pool], group.seen[pool], cv2.USAC_DEFAULT, TOLERANCE, maxIters=200)[0]
+        full = fit_robustly(
+            cv2.findHomography, group.own[pool], group.seen[pool], cv2.USAC_DEFAULT, TOLERANCE, maxIters=200
+        )[0]
         more = np.zeros_like(agree) if full is None else group.within(full)
         if more.sum() < max(min(count + 3, _PLENTY), 0.9 * count, _FOR_PERSPECTIVE) or 2 * (more & agree).sum() < count:
             break

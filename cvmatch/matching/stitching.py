@@ -13,6 +13,7 @@ from cvmatch.core.errors import error, opencv_failing_as
 from cvmatch.core.images import as_mask
 from cvmatch.core.settings import Settings
 from cvmatch.core.types import Image, Mask
+from cvmatch.geometry.estimators import fit_robustly
 from cvmatch.kernels.threads import parallel_map
 from cvmatch.matching.arguments import plain_rows, unwrap
 from cvmatch.matching.brute_force import BFMatcher
@@ -133,7 +134,9 @@ class StitchingMatcher(Algorithm):
             matrix, inliers = cv2.estimateAffinePartial2D(source, target)
             matrix = None if matrix is None else np.vstack([matrix, [0, 0, 1]])
         else:  # cv2.detail measures from each image's centre
-            matrix, inliers = cv2.findHomography(source - first.centre, target - second.centre, cv2.USAC_MAGSAC, 3.0)
+            matrix, inliers = fit_robustly(
+                cv2.findHomography, source - first.centre, target - second.centre, cv2.USAC_MAGSAC, 3.0
+            )
         if matrix is None or np.count_nonzero(inliers) < _FEWEST_MATCHES or abs(np.linalg.det(matrix)) < 1e-12:
             return fit
         return fit._replace(inliers=inliers.ravel(), homography=matrix)

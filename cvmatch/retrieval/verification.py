@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cvmatch.geometry.estimators import fit_robustly
 from cvmatch.geometry.homographies import project
 from cvmatch.matching.exact import exact_index
 from cvmatch.matching.search import Request
@@ -54,11 +55,13 @@ class Comparison:
         if self.support < _LEAST_INLIERS:
             return self._in_order(inliers), None, False
         first, second = self._first[self._independent], self._second[self._independent]
-        plane, agree = cv2.findHomography(second, first, cv2.USAC_FAST, self._tolerance, maxIters=30)
+        plane, agree = fit_robustly(cv2.findHomography, second, first, cv2.USAC_FAST, self._tolerance, maxIters=30)
         if plane is not None and np.count_nonzero(agree) >= _PLANAR * self.support:
             homography, inliers = plane, np.hypot(*(project(self._second, plane) - self._first).T) <= self._tolerance
         else:
-            motion, _ = cv2.findFundamentalMat(first, second, cv2.USAC_FAST, self._tolerance / 2, 0.99, _ITERATIONS)
+            motion, _ = fit_robustly(
+                cv2.findFundamentalMat, first, second, cv2.USAC_FAST, self._tolerance / 2, 0.99, _ITERATIONS
+            )
             if motion is None:
                 return self._in_order(inliers), None, False
             inliers = inliers & (_epipolar(motion[:3], self._first, self._second) <= self._tolerance)
