@@ -14,7 +14,7 @@ from cvmatch.core.settings import Settings
 from cvmatch.core.types import Device
 from cvmatch.descriptors.imagenet import ImageNetLayer
 from cvmatch.nets.model_file import ModelFile, embedded, with_embedded
-from cvmatch.nets.runtime import BATCH, find_model, runner_for
+from cvmatch.nets.runtime import batch_for, find_model, runner_for
 from cvmatch.patches.foreign import KeypointFinder
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.opencv_options import OpenCVOptions, own_argument
@@ -38,8 +38,6 @@ class CNN(Feature2D):
     Example:
         keypoints, descriptors = cvmatch.CNN.create(1000).detectAndCompute(image, None)
     """
-
-    _batch = BATCH
 
     def __init__(
         self,
@@ -77,6 +75,7 @@ class CNN(Feature2D):
             self._network = find_model(chosen, "cnn", NAMES, self._upright)
             shape = self._network.architecture
             self._side, self._window, self._width = shape.side, shape.window, shape.width
+            self._batch = batch_for(self._network)
             self._context, self._run = shape.context, runner_for(self._network, self._backend)
         self._choices: Settings = {"source": None if source is None else os.fspath(source), "layer": layer}
 

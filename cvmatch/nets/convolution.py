@@ -45,8 +45,6 @@ class Convolution:
         lines = np.pad(weight.reshape(width, rows, -1), ((0, spare), (0, 0), (0, -columns * channels % per_tap)))
         taps = (np.arange(rows)[:, None] * line + np.arange(0, lines.shape[2], per_tap)).ravel()
         words = np.ascontiguousarray(lines).view(bias.dtype).reshape(-1, COLUMNS, len(taps)).swapaxes(1, 2)
-        taps = np.pad(taps, (0, -len(taps) % _AT_ONCE))
-        words = np.pad(words, ((0, 0), (0, len(taps) - words.shape[1]), (0, 0)))
         panels = aligned_words(words.size).view(bias.dtype).reshape(words.shape)
         panels[:] = words
         self.weights = taps, panels, np.pad(bias, (0, spare)), np.pad(scale, (0, spare))
@@ -66,7 +64,7 @@ def _word(maps: np.ndarray, index: int) -> simd.Vec:
 
 
 def _accumulate(sums: simd.Vec, maps: np.ndarray, start: int, taps: tuple, weights: tuple) -> simd.Vec:
-    """Add the products at four taps."""
+    """Add the products at one tap or at four."""
     raise NotImplementedError
 
 
@@ -77,13 +75,17 @@ def _accumulate_by_type(sums: Any, maps: Any, start: Any, taps: Any, weights: An
         words = _word(maps, start + a), _word(maps, start + b), _word(maps, start + c), _word(maps, start + d)
         return dot_small_bytes(sums, words, weights)
 
-    def in_floats(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
-        sums = simd.fma(weights[0], maps[np.uint64(start + taps[0])], sums)
-        sums = simd.fma(weights[1], maps[np.uint64(start + taps[1])], sums)
-        sums = simd.fma(weights[2], maps[np.uint64(start + taps[2])], sums)
-        return simd.fma(weights[3], maps[np.uint64(start + taps[3])], sums)
+    def one_in_bytes(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
+        return dot_small_bytes(sums, (_word(maps, start + taps[0]),), weights)
 
-    return in_bytes if maps.dtype == types.uint8 else in_floats
+    def in_floats(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
+        for k in range(len(taps)):
+            sums = simd.fma(weights[k], maps[np.uint64(start + taps[k])], sums)
+        return sums
+
+    if maps.dtype != types.uint8:
+        return in_floats
+    return in_bytes if len(taps) == _AT_ONCE else one_in_bytes
 
 
 @helper
@@ -102,7 +104,8 @@ def _block(
 ) -> tuple[simd.Vec, ...]:
     (r0, r1, r2, r3), (_, _, r4, r5) = _four(starts, row), _four(starts, row + 2)
     s0 = s1 = s2 = s3 = s4 = s5 = bias
-    for k in range(0, len(taps), _AT_ONCE):
+    whole = len(taps) - len(taps) % _AT_ONCE
+    for k in range(0, whole, _AT_ONCE):
         first, at = (panel * len(taps) + k) * COLUMNS, _four(taps, k)
         weights = (
             simd.load(panels, first, COLUMNS),
@@ -113,6 +116,11 @@ def _block(
         s0, s1 = _accumulate(s0, maps, r0, at, weights), _accumulate(s1, maps, r1, at, weights)
         s2, s3 = _accumulate(s2, maps, r2, at, weights), _accumulate(s3, maps, r3, at, weights)
         s4, s5 = _accumulate(s4, maps, r4, at, weights), _accumulate(s5, maps, r5, at, weights)
+    for k in range(whole, len(taps)):
+        tap, weight = (taps[np.uint64(k)],), (simd.load(panels, (panel * len(taps) + k) * COLUMNS, COLUMNS),)
+        s0, s1 = _accumulate(s0, maps, r0, tap, weight), _accumulate(s1, maps, r1, tap, weight)
+        s2, s3 = _accumulate(s2, maps, r2, tap, weight), _accumulate(s3, maps, r3, tap, weight)
+        s4, s5 = _accumulate(s4, maps, r4, tap, weight), _accumulate(s5, maps, r5, tap, weight)
     return s0, s1, s2, s3, s4, s5
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,6 +17,7 @@ from cvmatch.nets.stages import FAINT, FINE_TOP, PATCH_GAIN, PATCH_ZERO, PATCHES
 
 _LIMITS = {"relu": (0, math.inf), "contrast": (0, math.inf), "clip": (0, 1)}
 _LANES = 16  # the same on every processor, so that sums round alike
+_SPARE = 16  # bytes after the last patch
 _RUN = 64  # rows that are summed before any is divided, so that no division is waited for
 
 
@@ -26,16 +28,25 @@ class Runner:
         """Outputs that are `unused` may be left empty."""
         self._skipped = {s.name for s in model.stages if s.output in unused} - {s.source for s in model.stages}
         self._in_bytes, self._windows = model.architecture.bits == 8, len(model.architecture.windows)
+        self._side, first = model.architecture.side, model.architecture.layers[0]
+        # In squares of 2 x 2 pixels, a kernel of 6 x 6 fills its taps of four bytes. In rows, a quarter would be idle.
+        is_even = first.type == "conv" and not (first.kernel % 2 or first.stride % 2 or first.pad)
+        self._in_squares = self._in_bytes and is_even
         self._steps: list[_Step] = []
-        channels = {PATCHES: 1}
+        channels = {PATCHES: 4 if self._in_squares else 1}
         for stage in model.stages:
-            self._steps.append(_Step(stage, model.weights.get(stage.name), channels[stage.source], self._in_bytes))
+            parts = stage, model.weights.get(stage.name)
+            if stage.source == PATCHES and self._in_squares:
+                parts = _on_squares(stage, model.weights[stage.name])
+            self._steps.append(_Step(*parts, channels[stage.source], self._in_bytes))
             channels[stage.name] = self._steps[-1].shape[-1]
 
     def __call__(self, patches: np.ndarray) -> list[np.ndarray]:
         """The outputs for standardised patches, side x side, of which each keypoint has one for each window."""
         count, flat = len(patches) // self._windows, np.ascontiguousarray(patches, np.float32).reshape(-1)
         maps = {PATCHES: _to_bytes(flat) if self._in_bytes else flat}
+        if self._in_squares:
+            maps[PATCHES] = _to_squares(maps[PATCHES], len(flat), self._side)
         outputs: list[np.ndarray] = []
         for step in self._steps:
             if step.stage.name in self._skipped:
@@ -124,6 +135,15 @@ class _Step:
         return Convolution(weight, bias, scale, (side + 2 * layer.pad,) * 2, layer.stride, limits)
 
 
+def _on_squares(stage: Stage, weights: Weights) -> tuple[Stage, Weights]:
+    """The same convolution, for patches whose squares of 2 x 2 pixels are places of four channels."""
+    layer, (windows, _, side, _) = stage.layer, stage.shape
+    half = layer.kernel // 2
+    weight = weights.weight.reshape(-1, half, 2, half, 2).transpose(0, 2, 4, 1, 3).reshape(-1, 4, half, half)
+    halved = replace(layer, kernel=half, stride=layer.stride // 2)
+    return replace(stage, layer=halved, shape=(windows, 4, side // 2, side // 2)), weights._replace(weight=weight)
+
+
 def _places(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Windows, rows and columns."""
     return (shape[0], *shape[2:]) if len(shape) > 1 else (1, 1, 1)
@@ -139,11 +159,22 @@ def _with_slack(maps: np.ndarray) -> np.ndarray:
 
 @kernel
 def _to_bytes(patches: np.ndarray) -> np.ndarray:
-    levels = np.empty(len(patches) + SLACK, np.uint8)
+    levels = np.empty(len(patches) + _SPARE, np.uint8)
     for i in range(0, len(patches), _LANES):
         values = simd.load(patches, i, _LANES) * PATCH_GAIN + (PATCH_ZERO + 0.5)
         simd.store(levels, i, simd.convert(simd.minimum(simd.maximum(values, 0), TOP), np.uint8))
     return levels
+
+
+@kernel
+def _to_squares(levels: np.ndarray, count: int, side: int) -> np.ndarray:
+    squares = np.empty(count + 2 * _SPARE, np.uint8)
+    for row in range(0, count, 2 * side):
+        for x in range(0, side, _SPARE):  # what goes past the end of a row is written over by the next
+            upper = simd.convert(simd.reinterpret(simd.load(levels, row + x, _SPARE), np.uint16), np.uint32)
+            lower = simd.convert(simd.reinterpret(simd.load(levels, row + side + x, _SPARE), np.uint16), np.uint32)
+            simd.store(squares, row + 2 * x, simd.reinterpret(upper | lower << 16, np.uint8))
+    return squares
 
 
 @kernel

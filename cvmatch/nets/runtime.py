@@ -1,5 +1,6 @@
 """Finding a model file, and running it where a back end keeps its arrays."""
 
+import math
 import os
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
@@ -14,7 +15,8 @@ from cvmatch.gpu.devices import Backend
 from cvmatch.nets.model_file import ModelFile
 from cvmatch.nets.runner import Runner
 
-BATCH = 256  # keypoints in one call of a network; with fewer, Python's share of the time shows
+_MOST_KEYPOINTS, _FEWEST_KEYPOINTS = 256, 64  # in one call of a network; with fewer, Python's share of the time shows
+_MOST_VALUES = 1 << 21  # of one layer in that call, so that they stay in the cache
 
 
 def find_model(
@@ -41,6 +43,12 @@ def runner_for(model: ModelFile, backend: Backend, unused: tuple[str, ...] = ())
     from cvmatch.nets.networks import run_network
 
     return partial(run_network, model)
+
+
+def batch_for(model: ModelFile) -> int:
+    """How many keypoints to describe in one call on the CPU."""
+    fitting = _MOST_VALUES // max(map(math.prod, model.architecture.shapes))
+    return max(min(fitting, _MOST_KEYPOINTS), _FEWEST_KEYPOINTS)
 
 
 def run_model(model: ModelFile, patches: np.ndarray, unused: tuple[str, ...] = ()) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from cvmatch.core.settings import Settings
 from cvmatch.core.types import Descriptors, Device, Matrix
 from cvmatch.nets.architecture import BITS, LEADING
 from cvmatch.nets.model_file import embedded, with_embedded
-from cvmatch.nets.runtime import BATCH, find_model, runner_for
+from cvmatch.nets.runtime import batch_for, find_model, runner_for
 from cvmatch.patches.foreign import KeypointFinder
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.patches.opencv_options import OpenCVOptions, own_argument
@@ -45,7 +45,6 @@ class DeepCD(Feature2D):
     """
 
     _dtype: Any = np.uint8
-    _batch = BATCH
 
     def __init__(
         self,
@@ -76,6 +75,7 @@ class DeepCD(Feature2D):
         shape = self._network.architecture
         self._side, self._window, self._context = shape.side, shape.window, shape.context
         self._dtype, self._width = _ROWS[self._mode]
+        self._batch = batch_for(self._network)
         self._run = runner_for(self._network, self._backend, _UNUSED[self._mode])
 
     @staticmethod
