@@ -18,6 +18,7 @@ ON_DATA = (
     "hard features odometry matchers oneway finding tracking points places visual_odometry reconstruction stereo rigs"
 )
 MODULES = {name: import_module(f"benchmarks.accuracy.{name}") for name in [*ON_DATA.split(), "keypoints", "thresholds"]}
+MODULES["calls"] = import_module("benchmarks.calls")
 TIMINGS = {timing.__name__: timing for timing in (speed.overview, speed.searches, speed.startup)}
 MEASUREMENTS = {name: module.measure for name, module in MODULES.items()} | TIMINGS
 DESCRIPTIONS = {name: part.__doc__ for name, part in (MODULES | TIMINGS).items()}

@@ -39,7 +39,7 @@ class Klt:
             guesses = {"maxLevel": 1, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
             back, returned, _ = self.flow(frame, self.last, moved, self.points.copy(), **guesses)
             kept = ((found & returned).ravel() == 1) & (np.linalg.norm(back - self.points, axis=1) < 0.5)
-            kept &= ((moved >= 1) & (moved < np.subtract(SIZE, 2))).all(axis=1)
+            kept &= ((moved >= 1) & (moved < np.subtract(frame.shape[::-1], 2))).all(axis=1)
             self.ids, self.points = self.ids[kept], moved[kept]
         if len(self.ids) < 0.9 * self.budget:
             free = np.full(frame.shape, 255, np.uint8)
