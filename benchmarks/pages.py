@@ -19,7 +19,8 @@ HEADLINES = (
         "Features on hard real pairs: the score, and the time for 640 x 480 on one thread",
         "hard",
         "`DeepCD` {t[cvmatch.DeepCD][mean]} in {t[cvmatch.DeepCD][ms]} ms; "
-        "`CNN` {t[cvmatch.CNN][mean]} in {t[cvmatch.CNN][ms]} ms",
+        "`CNN` {t[cvmatch.CNN][mean]} in {t[cvmatch.CNN][ms]} ms; "
+        "accurate and upright {t[cvmatch.CNN accurate upright][mean]} in {t[cvmatch.CNN accurate upright][ms]} ms",
         "ORB {t[ORB][mean]} in {t[ORB][ms]} ms; RootSIFT {t[RootSIFT][mean]} at {t[RootSIFT][x ORB]} times that; "
         "ALIKED {t[ALIKED][mean]} at {t[ALIKED][x ORB]} times",
     ),

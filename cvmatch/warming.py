@@ -15,10 +15,12 @@ from cvmatch.descriptors.deepcd.matcher import DeepCDMatcher
 from cvmatch.descriptors.sparse.features import SparseCode
 from cvmatch.descriptors.sparse.matcher import SparseCodeMatcher
 from cvmatch.finding.search import findTarget
+from cvmatch.geometry.camera import Camera
 from cvmatch.matching.brute_force import BFMatcher
 from cvmatch.matching.frontend import DescriptorMatcher
 from cvmatch.oneway.descriptor import OneWayDescriptor
 from cvmatch.oneway.matcher import OneWayDescriptorMatcher
+from cvmatch.patches.detection import Detector
 from cvmatch.patches.frontend import Feature2D
 from cvmatch.retrieval.database import ImageDatabase
 from cvmatch.stereo.matcher import StereoMRF
@@ -27,9 +29,15 @@ from cvmatch.tracking.planar.tracker import PlanarTracker
 from cvmatch.tracking.points.tracker import PointTracker
 
 
+def _detectors() -> None:
+    Detector(1).detect(np.tile(rehearsal_picture(), (2, 2)))  # enough peaks for a shortlist
+    Detector(upright=True).detect(rehearsal_picture())
+
+
 def _match(features: Feature2D, matcher: DescriptorMatcher) -> None:
     keypoints, rows = features.compute(rehearsal_picture(), features.detect(rehearsal_picture()))
     matcher.knnMatch(rows, rows, 2)
+    matcher.knnMatch(rows[:2], rows[:2], 2)
     matcher.matchArrays(rows, rows)
     # Guided search, and search under a mask that allows little, list pairs and measure them one by one.
     matcher.matchArrays(rows, rows, mask=np.pad([[1]], (0, len(rows) - 1)))
@@ -54,7 +62,13 @@ def _finding() -> None:
     findTarget(rehearsal_picture(), rehearsal_picture(), method="oneway")
 
 
+def _lens() -> None:
+    camera = Camera(np.eye(3), (0.1, 0, 0, 0))
+    camera.projectPoints(camera.unprojectPoints((0.1, 0.1)))
+
+
 def _tracking() -> None:
+    _lens()
     _finding()
     dots = np.zeros((120, 160), np.uint8)
     for x, y, radius in (40, 30, 5), (120, 30, 5), (40, 90, 5), (120, 90, 5), (80, 60, 14):
@@ -67,6 +81,7 @@ def _tracking() -> None:
 
 
 def _points() -> None:
+    _lens()
     picture, tracker = rehearsal_picture(), PointTracker(50)
     moved = np.roll(picture, 2, axis=1)
     for frame in picture, moved, np.vstack([moved[:100], picture[:60]]), 0 * picture, picture:
@@ -114,5 +129,8 @@ def warmup(*parts: str) -> None:
     and "points" (PointTracker, calcOpticalFlowPyrLK and refineMatches), "fused" (DeepCDMatcher), "sparse",
     "retrieval" (ImageDatabase) and "stereo".
     """
-    for part in [as_choice(part, "part", _PARTS) for part in parts or ("features", "oneway", "tracking")]:
+    chosen = [as_choice(part, "part", _PARTS) for part in parts or ("features", "oneway", "tracking")]
+    if set(chosen) - {"points", "stereo"}:
+        _detectors()
+    for part in chosen:
         _PARTS[part]()

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import cvmatch
 from cvmatch.cli.main import main
 from cvmatch.core.files import load_arrays
-from cvmatch.patches import ranking
+from cvmatch.patches import ranking, score_map
 from cvmatch.training.recipe import read_recipe
 
 RELEASED = Path(__file__).parent / "released"
@@ -155,6 +155,14 @@ def test_a_keypoint_network():
     assert [layers[name].shape for name in ranking.Network._fields] == [
         layer.shape for layer in ranking.shipped_network()
     ]
+
+
+def test_an_upright_keypoint_network():
+    network = score_map.ScoreNetwork(load_arrays(SECOND / "keypoints-upright.npz", score_map.KIND, score_map.VERSION))
+    corner = np.zeros((32, 32), np.uint8)
+    corner[:, 16:] = corner[:16] = 127
+    y, x = divmod(network(corner).argmax(), 16)
+    assert abs(x - 8) <= 3 and abs(y - 8) <= 3
 
 
 @pytest.mark.parametrize(("command", "options"), [("track", ["--roi", "60,40,128,96"]), ("points", [])])

@@ -89,6 +89,7 @@ def use_tracking():
         for frame in (scene, np.roll(scene, 25, axis=1), scene[::-1], cv2.resize(scene, None, fx=3, fy=3)):
             tracker.update(frame)
         tracker.getPose(cvmatch.Camera.guess(*scene.shape[1::-1]))
+        tracker.getPose(cvmatch.Camera([[500, 0, 250], [0, 500, 190], [0, 0, 1]], [-0.1, 0, 0, 0]))
         tracker.init(scene, (100, 160, 150, 130))
         tracker.update(scene)
 

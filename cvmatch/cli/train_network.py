@@ -61,6 +61,6 @@ def _parse_change(text: str) -> tuple[str, Any]:
 
 
 cnn = training_command(
-    "cnn", "CNN", ("fast", "fast-base", "fast-upright", "accurate", "accurate-upright", "unsupervised")
+    "cnn", "CNN", ("fast", "fast-base", "fast-upright", "accurate", "accurate-base", "accurate-upright", "unsupervised")
 )
 deepcd = training_command("deepcd", "DeepCD", ("deepcd",))

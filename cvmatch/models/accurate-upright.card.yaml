@@ -1,23 +1,22 @@
-# Its scenes' keypoints were ranked by an earlier fit of keypoints.npz, so its recipe makes a like model, not this one.
-made_by: cvmatch 0.1.0, torch 2.13.0+cpu
+made_by: cvmatch 0.2.0, torch 2.13.0+cpu
 device: CPU
-checksum: f35d4f094c75c6f01a9b2b39378b8e2c78a4ccf2468b54b9c2a33c697636c556
+checksum: 795e35a832c782291162decf46992193bebd2425182adc10ab874f67b0f5478d
 learned_from: {first weights: those of the model with checksum 26a18cd54a34134735968ca42df46ddd1ed4f20fd488c43857b0b77d89090477,
   teacher: 'model-labelled by ALIKED (Zhao et al. 2023, github.com/Shiaoming/ALIKED, BSD-3-Clause), with the weights whose
     SHA-256 is 5be8704840ed662d9d8c561bf7279c222092674e7eb05fd0feab94899e9d82f2'}
 data: {terms: '389 photographs from Open Images, COCO, Cloudinary CID22, CLIC 2025 and the Kodak set, under CC BY, CC
-    BY-SA, the Unsplash License or no restriction', layout: photographs, files: 389, training_pairs: 1922311, validation_pairs: 24623}
+    BY-SA, the Unsplash License or no restriction', layout: photographs, files: 389, training_pairs: 3518322, validation_pairs: 23718}
 validation:
-  rows: {nearest_is_right_percent: 98.02, error_at_95_recall_percent: 0.15, ratio: 0.81, max_distance: 0.9}
+  rows: {nearest_is_right_percent: 97.15, error_at_95_recall_percent: 0.18, ratio: 0.78, max_distance: 0.88}
 recipe:
   kind: cnn
   supervision: correspondences
   seed: 0
-  start: accurate
+  start: accurate-base
   network:
     side: 20
     window: 16.0
-    context: [6.5, 42.0]
+    context: [6.5, 42.0, 105.0]
     bits: 8
     layers:
     - {type: conv, width: 64, kernel: 6, stride: 2, pad: 0, activation: contrast}
@@ -25,8 +24,8 @@ recipe:
     - {type: dense, width: 512, kernel: 3, stride: 1, pad: 0, activation: relu}
     - {type: dense, width: 128, kernel: 3, stride: 1, pad: 0, activation: none}
     shared: 0
-  training: {steps: 2400, batch: 512, scenes_per_batch: 4, learning_rate: 0.01, weight_decay: 0.02, loss: softplus, margin: 0.2,
-    softness: 0.1, temperature: 0.03, rounded: 0.1}
-  scenes: {count: 640, views: 6, tilt: 2.3, zoom: 2.2, parallax: 0.6, harsh: 0.45, upright: 1.0, sift: 0.15, max_shift: 3.0,
+  training: {steps: 7500, batch: 1024, scenes_per_batch: 6, learning_rate: 0.012, weight_decay: 0.02, loss: softplus,
+    margin: 0.2, softness: 0.1, temperature: 0.03, rounded: 0.03}
+  scenes: {count: 1095, views: 6, tilt: 2.3, zoom: 2.2, parallax: 0.5, harsh: 0.45, upright: 1.0, sift: 1.0, max_shift: 3.0,
     max_turn: 120.0, max_zoom: 2.4}
-  teacher: {share: 0.25, weight: 4.0}
+  teacher: {share: 0.2, weight: 4.0}

@@ -1,10 +1,10 @@
-# CNN(model="accurate", upright=True).
+# CNN(model="accurate", upright=True): 3.8 million multiply-adds a keypoint.
 kind: cnn
-start: accurate
+start: accurate-base
 network:
   side: 20
   window: 16
-  context: [6.5, 42]
+  context: [6.5, 42, 105]
   bits: 8
   layers:
     - {type: conv, width: 64, kernel: 6, stride: 2, activation: contrast}
@@ -12,19 +12,19 @@ network:
     - {type: dense, width: 512}
     - {type: dense, width: 128, activation: none}
 training:
-  steps: 2400
-  batch: 512
-  learning_rate: 0.01
-  rounded: 0.1
+  steps: 7500
+  batch: 1024
+  scenes_per_batch: 6
+  learning_rate: 0.012
+  rounded: 0.03
 teacher:
-  share: 0.25
+  share: 0.2
   weight: 4
 scenes:
-  count: 640
+  count: 1095
   upright: 1
   harsh: 0.45
-  sift: 0.15
-  parallax: 0.6
+  parallax: 0.5
   tilt: 2.3
   zoom: 2.2
   # Wide limits teach the network to match keypoints whose place, angle or size the detector got wrong.

@@ -1,5 +1,6 @@
 # CNN(model="accurate"): 2.9 million multiply-adds a keypoint.
 kind: cnn
+start: accurate-base
 network:
   side: 20
   window: 16
@@ -11,18 +12,19 @@ network:
     - {type: dense, width: 512}
     - {type: dense, width: 128, activation: none}
 training:
-  steps: 7500
-  batch: 512
-  learning_rate: 0.015
-  rounded: 0.05
+  steps: 2600
+  batch: 1024
+  scenes_per_batch: 8
+  learning_rate: 0.008
+  rounded: 0.08
 teacher:
   share: 1
   weight: 4
 scenes:
-  count: 800
+  count: 730
   upright: 0.05
-  harsh: 0.35
-  sift: 0.5
+  harsh: 0.18
+  sift: 0.8
   parallax: 0.6
   tilt: 2.3
   zoom: 2.2

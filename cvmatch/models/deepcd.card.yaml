@@ -1,17 +1,17 @@
-made_by: cvmatch 0.1.0, torch 2.13.0+cpu
+made_by: cvmatch 0.2.0, torch 2.13.0+cpu
 device: CPU
-checksum: 8edeb6f90feb4038bd1d85355233f3af0aecd7fdfcfd1b784803f669802ee494
-learned_from: {first weights: those of the model with checksum 8a8ea83c0f316928bdb781eaeb64a74ced26d97cd847d482e292b36b014a3d04,
+checksum: 63b135f1743581295783e82f9623ce62d8ec0b3a64d0a67e2c5f39bfa837c863
+learned_from: {first weights: those of the model with checksum c23d38ad0fb46e15a8f6694db935098f9c5700ddd73774de1c9b907ddbcd9ea6,
   teacher: 'model-labelled by ALIKED (Zhao et al. 2023, github.com/Shiaoming/ALIKED, BSD-3-Clause), with the weights whose
     SHA-256 is 5be8704840ed662d9d8c561bf7279c222092674e7eb05fd0feab94899e9d82f2'}
 data: {terms: '389 photographs from Open Images, COCO, Cloudinary CID22, CLIC 2025 and the Kodak set, under CC BY, CC
-    BY-SA, the Unsplash License or no restriction', layout: photographs, files: 389, training_pairs: 2775377, validation_pairs: 34208}
+    BY-SA, the Unsplash License or no restriction', layout: photographs, files: 389, training_pairs: 3396758, validation_pairs: 34614}
 validation:
-  binary: {nearest_is_right_percent: 94.99, error_at_95_recall_percent: 0.41, ratio: 0.81, max_distance: 159.0}
-  compact: {nearest_is_right_percent: 93.65, error_at_95_recall_percent: 0.65, ratio: 0.8, max_distance: 78.0}
-  real: {nearest_is_right_percent: 96.16, error_at_95_recall_percent: 0.33, ratio: 0.86, max_distance: 2.94}
-  leading alone: {nearest_is_right_percent: 96.47, error_at_95_recall_percent: 0.32, ratio: 0.83, max_distance: 0.96}
-  complementary alone: {nearest_is_right_percent: 93.22, error_at_95_recall_percent: 0.58, ratio: 0.81, max_distance: 79.0}
+  binary: {nearest_is_right_percent: 95.04, error_at_95_recall_percent: 0.41, ratio: 0.81, max_distance: 164.0}
+  compact: {nearest_is_right_percent: 93.79, error_at_95_recall_percent: 0.5, ratio: 0.8, max_distance: 80.0}
+  real: {nearest_is_right_percent: 96.09, error_at_95_recall_percent: 0.3, ratio: 0.86, max_distance: 2.96}
+  leading alone: {nearest_is_right_percent: 96.11, error_at_95_recall_percent: 0.31, ratio: 0.82, max_distance: 0.95}
+  complementary alone: {nearest_is_right_percent: 93.17, error_at_95_recall_percent: 0.71, ratio: 0.81, max_distance: 82.0}
 recipe:
   kind: deepcd
   supervision: correspondences
@@ -28,9 +28,9 @@ recipe:
     - {type: dense, width: 288, kernel: 3, stride: 1, pad: 0, activation: relu}
     - {type: dense, width: 128, kernel: 3, stride: 1, pad: 0, activation: none}
     shared: 3
-  training: {steps: 6000, batch: 256, scenes_per_batch: 4, learning_rate: 0.004, weight_decay: 0.02, loss: softplus, margin: 0.2,
-    softness: 0.1, temperature: 0.03, rounded: 0.1}
-  scenes: {count: 800, views: 6, tilt: 2.3, zoom: 2.2, parallax: 0.6, harsh: 0.35, upright: 0.05, sift: 0.5, max_shift: 3.0,
+  training: {steps: 16000, batch: 256, scenes_per_batch: 4, learning_rate: 0.004, weight_decay: 0.02, loss: softplus,
+    margin: 0.2, softness: 0.1, temperature: 0.03, rounded: 0.06}
+  scenes: {count: 800, views: 6, tilt: 2.3, zoom: 2.2, parallax: 0.6, harsh: 0.25, upright: 0.05, sift: 0.6, max_shift: 3.0,
     max_turn: 120.0, max_zoom: 2.4}
   teacher: {share: 1.0, weight: 4.0}
-  deepcd: {fused: 5.0, binary: 3.0, compact: 2.0, steepness: 6.0, modulation: true, modulation_rate: 0.001}
+  deepcd: {fused: 5.0, binary: 10.0, compact: 2.0, steepness: 2.0, modulation: true, modulation_rate: 0.001}

@@ -14,21 +14,22 @@ network:
     - {type: dense, width: 128, activation: none}
 deepcd:
   fused: 5
-  binary: 3
+  binary: 10
   compact: 2
+  steepness: 2
   modulation: true
 training:
-  steps: 6000
+  steps: 16000
   batch: 256
   learning_rate: 0.004
-  rounded: 0.1
+  rounded: 0.06
 teacher:
-  share: 1
+  share: 0.7
   weight: 4
 scenes:
   count: 800
-  upright: 0.05
-  harsh: 0.35
+  upright: 0.12
+  harsh: 0.42
   sift: 0.5
   parallax: 0.6
   tilt: 2.3

@@ -1,14 +1,13 @@
-# Its scenes' keypoints were ranked by an earlier fit of keypoints.npz, so its recipe makes a like model, not this one.
-made_by: cvmatch 0.1.0, torch 2.13.0+cpu
+made_by: cvmatch 0.2.0, torch 2.13.0+cpu
 device: CPU
-checksum: 3b04091504e733ffb53922d9efacc34e556ae30f03ca082fbf1bc0ae03f7bf41
+checksum: 409aad6eff369bde8aca210ee0ba3e753f776c668429b459e3347c756d985857
 learned_from: {first weights: those of the model with checksum 7ede3161e806426a0534cc330bd6486e42cc61be53ffc1d2098ef2d5aa85bd63,
   teacher: 'model-labelled by ALIKED (Zhao et al. 2023, github.com/Shiaoming/ALIKED, BSD-3-Clause), with the weights whose
     SHA-256 is 5be8704840ed662d9d8c561bf7279c222092674e7eb05fd0feab94899e9d82f2'}
 data: {terms: '389 photographs from Open Images, COCO, Cloudinary CID22, CLIC 2025 and the Kodak set, under CC BY, CC
-    BY-SA, the Unsplash License or no restriction', layout: photographs, files: 389, training_pairs: 1922311, validation_pairs: 24623}
+    BY-SA, the Unsplash License or no restriction', layout: photographs, files: 389, training_pairs: 1085889, validation_pairs: 24921}
 validation:
-  rows: {nearest_is_right_percent: 97.28, error_at_95_recall_percent: 0.16, ratio: 0.83, max_distance: 0.94}
+  rows: {nearest_is_right_percent: 96.57, error_at_95_recall_percent: 0.27, ratio: 0.82, max_distance: 0.96}
 recipe:
   kind: cnn
   supervision: correspondences
@@ -25,8 +24,8 @@ recipe:
     - {type: dense, width: 288, kernel: 3, stride: 1, pad: 0, activation: relu}
     - {type: dense, width: 128, kernel: 3, stride: 1, pad: 0, activation: none}
     shared: 0
-  training: {steps: 5000, batch: 512, scenes_per_batch: 4, learning_rate: 0.006, weight_decay: 0.02, loss: softplus, margin: 0.2,
+  training: {steps: 6000, batch: 512, scenes_per_batch: 4, learning_rate: 0.006, weight_decay: 0.02, loss: softplus, margin: 0.2,
     softness: 0.1, temperature: 0.03, rounded: 0.1}
-  scenes: {count: 640, views: 6, tilt: 2.3, zoom: 2.2, parallax: 0.6, harsh: 0.45, upright: 1.0, sift: 0.15, max_shift: 3.0,
+  scenes: {count: 365, views: 6, tilt: 2.3, zoom: 2.2, parallax: 0.6, harsh: 0.45, upright: 1.0, sift: 1.0, max_shift: 3.0,
     max_turn: 120.0, max_zoom: 2.4}
-  teacher: {share: 0.25, weight: 4.0}
+  teacher: {share: 0.1, weight: 4.0}

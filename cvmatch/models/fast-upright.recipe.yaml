@@ -12,18 +12,17 @@ network:
     - {type: dense, width: 288}
     - {type: dense, width: 128, activation: none}
 training:
-  steps: 5000
+  steps: 6000
   batch: 512
   learning_rate: 0.006
   rounded: 0.1
 teacher:
-  share: 0.25
+  share: 0.1
   weight: 4
 scenes:
-  count: 640
+  count: 365
   upright: 1
   harsh: 0.45
-  sift: 0.15
   parallax: 0.6
   tilt: 2.3
   zoom: 2.2

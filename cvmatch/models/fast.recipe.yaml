@@ -12,17 +12,17 @@ network:
     - {type: dense, width: 288}
     - {type: dense, width: 128, activation: none}
 training:
-  steps: 7000
+  steps: 17000
   batch: 512
-  learning_rate: 0.005
-  rounded: 0.15
+  learning_rate: 0.006
+  rounded: 0.06
 teacher:
-  share: 1
+  share: 0.7
   weight: 4
 scenes:
   count: 800
-  upright: 0.05
-  harsh: 0.35
+  upright: 0.12
+  harsh: 0.42
   sift: 0.5
   parallax: 0.6
   tilt: 2.3

@@ -33,6 +33,8 @@ class OneWayDescriptor(Feature2D):
 
     _side, _window = SIDE, WINDOW
 
+    _favours_large = True
+
     def __init__(
         self,
         nfeatures: int = 500,

@@ -15,13 +15,15 @@ from cvmatch.core.images import as_mask
 from cvmatch.core.settings import Settings
 from cvmatch.core.types import Image, KeyPoints, Mask, Matrix
 from cvmatch.patches.foreign import ForeignDetector, KeypointFinder, make_detector
-from cvmatch.patches.keypoints import COLUMNS, Detection, to_table
+from cvmatch.patches.keypoints import COLUMNS, RESPONSE, SIZE, Detection, to_table
 from cvmatch.patches.opencv_options import OpenCVOptions, Tuned, Tuning
 from cvmatch.patches.peaks import find_peaks
 from cvmatch.patches.pyramid import Pyramid
+from cvmatch.patches.ranking import EXACT_SIZE
 from cvmatch.patches.regions import region_frames
 from cvmatch.patches.selection import select
 from cvmatch.patches.sizes import size_factor, to_frames
+from cvmatch.patches.upright import find_upright_peaks
 
 _MOST_CHANNELS = 16  # a last axis longer than this is the width of a stack of grey images
 _BUILT_IN, _OURS = "built-in", "cvmatch.Detector"  # as a stored detector
@@ -33,7 +35,8 @@ class Detector(Tuned, Algorithm):
     Args:
         nfeatures: The most keypoints to return, or 0 for all. A mask applies first.
         spread: Share them over the image, in place of taking only the strongest.
-        upright: Give every keypoint the angle 0. That matches better for a camera that stays level.
+        upright: For a camera that stays level. Every angle is 0, and a network finds keypoints that outlast changes of
+            light and season better, though they land less exactly.
         detector: Any cv2 detector, or another Detector, to find the keypoints in place of the built-in one. Its
             keypoints come back as it made them, with angles filled in. It is not run on images under 8 px a side.
         sizeFactor: Multiplies keypoint sizes, to make them mean what SIFT's do. By default it is worked out.
@@ -41,6 +44,7 @@ class Detector(Tuned, Algorithm):
     """
 
     _dtype: Any = np.uint8  # of a subclass's descriptors, which say whether it stands in for ORB or for SIFT
+    _favours_large = False  # whether large keypoints rank higher; they bear steep views, but land less exactly
 
     def __init__(
         self,
@@ -83,9 +87,11 @@ class Detector(Tuned, Algorithm):
         pyramid = self._pyramid(image, mask)
         if pyramid.grey.size == 0:
             return Detection(np.empty((0, COLUMNS), np.float32), np.empty((0, 2, 3), np.float32))
-        allowed, factor, tuning = as_mask(on_host(mask), pyramid.shape), self.getSizeFactor(), self._tuning
+        allowed, factor = as_mask(on_host(mask), pyramid.shape), self.getSizeFactor()
         if self._detector is None:
-            table = tuning.allowed(find_peaks(pyramid.scale_space, tuning.contrast), pyramid.scale_space)
+            table = self._peaks(pyramid, allowed)
+            if self._favours_large:
+                table[:, RESPONSE] *= np.sqrt(np.sqrt(table[:, SIZE] / EXACT_SIZE))
             table = table[select(table, self._nfeatures, allowed, self._spread)]
             return Detection(table, to_frames(table, pyramid, factor or 1.0, self._upright))
         inner = self._detector.detector
@@ -147,6 +153,17 @@ class Detector(Tuned, Algorithm):
         if isinstance(stored := self._stored_detector(), dict):
             _as_detector(stored, None)  # what could not be loaded is refused now
         super().save(filename)
+
+    def _peaks(self, pyramid: Pyramid, mask: np.ndarray | None) -> np.ndarray:
+        """The built-in detector's keypoints, from which the best are to be chosen."""
+        tuning = self._tuning
+        if self._upright:
+            return tuning.allowed(find_upright_peaks(pyramid, tuning.contrast), pyramid.patch_space)
+        space, budget = pyramid.scale_space, 0 if self._spread else self._nfeatures
+        table = tuning.allowed(peaks := find_peaks(space, tuning.contrast, budget=budget, mask=mask), space)
+        if budget and 2 * len(table) < len(peaks):  # OpenCV's arguments ruled out most of a shortlist
+            return tuning.allowed(find_peaks(space, tuning.contrast), space)
+        return table
 
     def _pyramid(self, image: Image, mask: Mask = None, holes: bool = False) -> Pyramid:
         return Pyramid.of(image, "image", mask, holes)

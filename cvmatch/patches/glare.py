@@ -19,21 +19,34 @@ _BRIGHT = 2.0  # once it has, cells are thinned from this many times the scene's
 _LEAD = 2.0  # the nth peak of a thinned cell responds at most _LEAD / n times as strongly as the scene
 
 
+def has_glare(peaks: np.ndarray, contrasts: np.ndarray, shape: tuple[int, int]) -> bool:
+    return _find_glare(peaks, contrasts, shape) is not None
+
+
 def dim_glare(peaks: np.ndarray, contrasts: np.ndarray, shape: tuple[int, int]) -> None:
     """Lowers the responses in glaring cells, so that each competes as a good cell of the scene does."""
+    if (glare := _find_glare(peaks, contrasts, shape)) is not None:
+        cells, rows, response = glare
+        rows = rows[np.lexsort([-peaks[rows, RESPONSE], cells[rows]])]
+        ranks = np.arange(1, len(rows) + 1) - np.searchsorted(cells[rows], cells[rows])
+        peaks[rows, RESPONSE] = np.minimum(peaks[rows, RESPONSE], _LEAD * response / ranks)
+
+
+def _find_glare(
+    peaks: np.ndarray, contrasts: np.ndarray, shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """Each peak's cell, the peaks of the glaring cells, and the response that stands for the scene."""
     side = math.sqrt(shape[0] * shape[1] / _CELLS)
     columns, cells = int(shape[1] / side) + 1, np.empty(len(peaks), np.intp)
     best = np.zeros((2, (int(shape[0] / side) + 1) * columns), np.float32)
     _strongest_in_cells(peaks, contrasts, side, columns, cells, best)
     ranked = np.sort(best[:, best[0] > 0])
     if ranked.shape[1] < _FEWEST_CELLS:
-        return
+        return None
     contrast, response = ranked[:, int(_GOOD * ranked.shape[1])]
-    if np.count_nonzero(contrasts > _GLARING * contrast) >= _FEWEST_GLARING:
-        rows = np.flatnonzero(best[0, cells] > _BRIGHT * contrast)
-        rows = rows[np.lexsort([-peaks[rows, RESPONSE], cells[rows]])]
-        ranks = np.arange(1, len(rows) + 1) - np.searchsorted(cells[rows], cells[rows])
-        peaks[rows, RESPONSE] = np.minimum(peaks[rows, RESPONSE], _LEAD * response / ranks)
+    if np.count_nonzero(contrasts > _GLARING * contrast) < _FEWEST_GLARING:
+        return None
+    return cells, np.flatnonzero(best[0, cells] > _BRIGHT * contrast), response
 
 
 @kernel

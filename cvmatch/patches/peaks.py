@@ -1,5 +1,7 @@
 """The built-in detector: scan for peaks, measure their shapes, rank and refine them, and drop what is not the scene."""
 
+from functools import partial
+
 import numpy as np
 
 from cvmatch.geometry.scale_space import PLANES
@@ -12,19 +14,41 @@ from cvmatch.patches.pyramid import BAND_PIXELS, ScaleSpace, band_rows
 from cvmatch.patches.ranking import Network, rank, shipped_network
 from cvmatch.patches.scan import scan
 from cvmatch.patches.shapes import measure
+from cvmatch.patches.shortlist import Scanned, shortlist
+from cvmatch.patches.twins import without_twins
 
 MIN_CONTRAST = 1.5  # grey levels between a blob and its surroundings
 _LEAST_CONTRAST = 0.1  # below it, the pyramid's rounding makes peaks
+_AMPLE = 2  # times the budget, that must be left of a shortlist
 Band = tuple[int, int, int, int]  # the first octave and the one past the last; the top row and the one past the bottom
 
 
-def find_peaks(pyramid: ScaleSpace, contrast: float = MIN_CONTRAST, network: Network | None = None) -> np.ndarray:
-    """The scene's peaks of at least `contrast` grey levels, as a keypoint table without angles."""
+def find_peaks(
+    pyramid: ScaleSpace,
+    contrast: float = MIN_CONTRAST,
+    network: Network | None = None,
+    budget: int = 0,
+    mask: np.ndarray | None = None,
+) -> np.ndarray:
+    """The scene's peaks of at least `contrast` grey levels, as a keypoint table without angles.
+
+    With a `budget`, it may leave out those that are too faint to be among so many of the best inside the mask.
+    """
     weights = network or shipped_network()
-    parts = parallel_map(
-        lambda band: rank(*measure_band(pyramid, contrast, band), weights, pyramid.shape), bands(pyramid)
-    )
-    peaks, contrasts = map(np.concatenate, zip(*parts, strict=True))
+
+    def ranked(scans: list[Scanned]) -> np.ndarray:
+        parts = parallel_map(lambda one: rank(measure(*pyramid, one[0]), one[1], weights, pyramid.shape), scans)
+        peaks = of_the_scene(pyramid, *map(np.concatenate, zip(*parts, strict=True)))
+        return peaks.compress(without_twins(peaks, pyramid.shape), axis=0)
+
+    scans = parallel_map(partial(scan_band, pyramid, contrast), bands(pyramid))
+    if (likely := shortlist(scans, budget, mask, pyramid.shape)) and len(peaks := ranked(likely)) >= _AMPLE * budget:
+        return peaks
+    return ranked(scans)
+
+
+def of_the_scene(pyramid: ScaleSpace, peaks: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """The peaks that are not noise, compression or a border, with those of any glare made weaker."""
     kept = (
         above_noise(pyramid, peaks, contrasts) & above_blocks(pyramid, peaks, contrasts) & off_borders(pyramid, peaks)
     )
@@ -45,7 +69,11 @@ def bands(pyramid: ScaleSpace) -> list[Band]:
     return shares
 
 
+def scan_band(pyramid: ScaleSpace, contrast: float, band: Band) -> Scanned:
+    return scan(*pyramid, float(max(contrast, _LEAST_CONTRAST)), *band)
+
+
 def measure_band(pyramid: ScaleSpace, contrast: float, band: Band) -> tuple[np.ndarray, int]:
     """Its peaks as `shapes.measure` gives them, and their number."""
-    found, count = scan(*pyramid, float(max(contrast, _LEAST_CONTRAST)), *band)
+    found, count = scan_band(pyramid, contrast, band)
     return measure(*pyramid, found), count

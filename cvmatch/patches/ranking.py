@@ -24,9 +24,9 @@ WIDTHS = shapes.INPUTS, 40, 16, _GROUP
 # drift, along the gradient and across it. None may exceed its limit.
 MERIT, GROWTH, DRIFT, ALONG, ACROSS = range(5)
 LIMITS = 3.0, 0.4, 2.0, 2.0, 2.0
-# The network prefers small peaks, even faint ones, as they are the most exact. Darkness, blur and zoom call for
-# stronger and larger ones, so its merit is raised to a power below 1, and peaks under a size lose by the fourth root.
-TRUST, STURDY_SIZE = 0.65, 8.0
+# The network prefers exact peaks, even faint ones. Darkness and blur call for strong ones, so its merit is raised to
+# a power below 1. Peaks over a size make most of the error in position, and lose by the fourth root.
+TRUST, EXACT_SIZE = 0.65, 8.0
 _FIRST, _SECOND = WIDTHS[1:3]
 
 
@@ -104,7 +104,7 @@ def _rank(
         simd.store(columns, X * LANES, simd.minimum(simd.maximum(x, 0), width - 1))
         simd.store(columns, Y * LANES, simd.minimum(simd.maximum(y, 0), height - 1))
         size = field(measured, block, shapes.SIZE) * _exp(_output(outputs, GROWTH))
-        merit = _exp(_output(outputs, MERIT) * TRUST) * simd.sqrt(simd.sqrt(simd.minimum(size * (1 / STURDY_SIZE), 1)))
+        merit = _exp(_output(outputs, MERIT) * TRUST) * simd.sqrt(simd.sqrt(simd.minimum(EXACT_SIZE / size, 1)))
         simd.store(columns, SIZE * LANES, size)
         simd.store(columns, RESPONSE * LANES, field(measured, block, shapes.CONTRAST) * merit)
         for lane in range(min(LANES, len(table) - block * LANES)):

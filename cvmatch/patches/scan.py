@@ -141,4 +141,5 @@ def scan(
     for spare in range(count, blocks * LANES):
         for field in range(FIELDS):
             peaks[blocks - 1, field, spare % LANES] = peaks[blocks - 1, field, (count - 1) % LANES]
-    return peaks[:blocks], count
+    # Were several bands to hold on to so much room, the allocator would give it back and fault it in for every frame.
+    return peaks[:blocks].copy(), count

@@ -9,11 +9,7 @@ _KEYPOINTS_PER_CELL = 4
 
 def select(table: np.ndarray, budget: int, mask: np.ndarray | None, spread: bool) -> np.ndarray:
     """Indices of the best `budget` keypoints inside the mask, or of all if it is 0, strongest first."""
-    chosen = np.arange(len(table))
-    if mask is not None:
-        columns = np.rint(table[:, X]).clip(0, mask.shape[1] - 1).astype(np.intp)
-        rows = np.rint(table[:, Y]).clip(0, mask.shape[0] - 1).astype(np.intp)
-        chosen = chosen[mask[rows, columns]]
+    chosen = np.arange(len(table)) if mask is None else np.flatnonzero(inside(table, mask))
     weakness = -np.nan_to_num(table[:, RESPONSE])[chosen]
     if not spread and 0 < budget < len(chosen):
         strong = weakness <= np.partition(weakness, budget - 1)[budget - 1]
@@ -23,6 +19,12 @@ def select(table: np.ndarray, budget: int, mask: np.ndarray | None, spread: bool
         turns = _rank_within_cell(table[chosen, X], table[chosen, Y], budget / _KEYPOINTS_PER_CELL)
         chosen = chosen[np.sort(np.argsort(turns, kind="stable")[:budget])]
     return chosen[: budget or None]
+
+
+def inside(table: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    columns = np.rint(table[:, X]).clip(0, mask.shape[1] - 1).astype(np.intp)
+    rows = np.rint(table[:, Y]).clip(0, mask.shape[0] - 1).astype(np.intp)
+    return mask[rows, columns]
 
 
 def _rank_within_cell(x: np.ndarray, y: np.ndarray, cells: float) -> np.ndarray:

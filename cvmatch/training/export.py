@@ -35,7 +35,7 @@ def export(network: Network) -> ModelFile:
         if layer.type == "pool":
             values = graph.add("MaxPool", values, kernel_shape=[layer.kernel] * 2, **_geometry(stage))
         elif in_bytes:
-            weight, bias, scale = _quantise(*_folded(network, stage), steps[stage.name], sum_step(stage, ceilings))
+            weight, bias, scale = quantise(*_folded(network, stage), steps[stage.name], sum_step(stage, ceilings))
             scales = graph.constant(scale.reshape(-1, *[1] * (weight.ndim - 2)), f"{stage.name}.scale")
             values = graph.add("Mul", graph.multiply(stage, values, weight, bias), scales)
             if layer.activation == "contrast":
@@ -73,7 +73,7 @@ def _folded(network: Network, stage: Stage) -> tuple[Tensor, Tensor]:
     return weight @ inner, weight @ offset
 
 
-def _quantise(weight: Tensor, bias: Tensor, input_step: float, output_step: float) -> tuple[np.ndarray, ...]:
+def quantise(weight: Tensor, bias: Tensor, input_step: float, output_step: float) -> tuple[np.ndarray, ...]:
     """The parts of a Weights. A hidden stage's bias gains half a step, so that rounding down finds the nearest."""
     bias = bias.double() + output_step / 2
     steps = torch.maximum(weight_steps(weight).flatten().double(), bias.abs() / (input_step * _LARGEST_BIAS))

@@ -6,6 +6,7 @@ No descriptor takes part, so the keypoints suit any.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,23 +39,37 @@ def train_keypoints(
     images: StrPath, output: StrPath, scenes: int, steps: int, seed: int, terms: str, progress: bool = False
 ) -> dict[str, Any]:
     """Write the network to `output` and its card beside it, and return the card."""
-    paths = list_images(images)
-    held, kept = paths[::_HELD_APART], [path for number, path in enumerate(paths) if number % _HELD_APART]
+    kept, held = split_photos(images)
     training, validation = (
         [example for n in trange(count, unit="scene", disable=not progress) if (example := make_example(part, n, seed))]
-        for part, count in ((kept, scenes if kept else 0), (held, 2 * len(held)))
+        for part, count in ((kept, scenes), (held, 2 * len(held)))
     )
     if not training or not validation:
         raise error(f"{images} has too few photographs with detail in them; training needs at least two")
-    layers = fit(training, steps, seed, progress)
-    card = {
-        "model": f"keypoint network, {' x '.join(map(str, WIDTHS))}",
-        "made_by": f"cvmatch {__version__}, torch {torch.__version__}",
+    layers, pairs = fit(training, steps, seed, progress), sum(len(one.pairs) for one in training)
+    facts = {
+        "model": f"{KIND}, {' x '.join(map(str, WIDTHS))}",
         "command": f"cvmatch train keypoints PHOTOS --scenes {scenes} --steps {steps} --seed {seed}",
-        "data": {"terms": terms, "files": len(paths), "training_pairs": sum(len(one.pairs) for one in training)},
+        "data": {"terms": terms, "files": len(kept) + len(held), "training_pairs": pairs},
         "validation": {"by contrast alone": _validate(None, validation), "network": _validate(layers, validation)},
     }
-    save_arrays(output, KIND, VERSION, as_network(layers)._asdict())
+    return write_network(output, KIND, VERSION, as_network(layers)._asdict(), facts)
+
+
+def split_photos(images: StrPath) -> tuple[list[Path], list[Path]]:
+    """Those to train on, and those that are held apart."""
+    paths = list_images(images)
+    if len(paths) < 2:
+        raise error(f"{images} has too few photographs; training needs at least two")
+    return [path for number, path in enumerate(paths) if number % _HELD_APART], paths[::_HELD_APART]
+
+
+def write_network(
+    output: StrPath, kind: str, version: int, arrays: dict[str, np.ndarray], facts: dict[str, Any]
+) -> dict[str, Any]:
+    """Write a detector's network and its card, and return the card."""
+    card = {"model": facts["model"], "made_by": f"cvmatch {__version__}, torch {torch.__version__}"} | facts
+    save_arrays(output, kind, version, arrays)
     write_bytes(as_path(output).with_suffix(".card.yaml"), yaml.safe_dump(card, sort_keys=False, width=116).encode())
     return card
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from cvmatch.core.errors import error
 from cvmatch.nets.architecture import Architecture
@@ -34,19 +35,14 @@ class Network(nn.Module):
 
         def apply(stage: Stage, values: Tensor) -> Tensor:
             weight, bias = self.weights(stage.name)
-            if rounded:
-                steps = weight_steps(weight.detach())
-                weight = _through(weight, (weight.detach() / steps).round_().mul_(steps))
+            weight = rounded_weight(weight) if rounded else weight
             values = ACTIVATIONS[stage.layer.activation](multiply(stage, values, weight, bias))
             if stage.name not in self.hidden:
                 return values
             ceiling = self.ceilings[self.hidden.index(stage.name)]
             if self.training:
-                ceiling.lerp_(values.detach()[:_WATCHED].amax().float().clamp(min=1e-6), _FOLLOWING)
-            if not rounded:
-                return values
-            step = (ceiling / TOP).to(values.dtype)
-            return _through(values, (values.detach() / step).round_().clamp_(max=TOP).mul_(step))
+                follow_ceiling(ceiling, values[:_WATCHED])
+            return rounded_levels(values, ceiling) if rounded else values
 
         return run_stages(self.stages, patch_levels(patches) / PATCH_GAIN if self.hidden else patches, apply)
 
@@ -56,8 +52,12 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def start_from(self, model: ModelFile) -> None:
-        """Take a model's weights, layer by layer, for as far as its layers are this network's."""
-        if (model.architecture.side, model.architecture.windows) != (self.architecture.side, self.architecture.windows):
+        """Take a model's weights, layer by layer, for as far as its layers are this network's.
+
+        This network may read further windows after the model's. They start with weights of zero.
+        """
+        side, windows = model.architecture.side, model.architecture.windows
+        if (side, windows) != (self.architecture.side, self.architecture.windows[: len(windows)]):
             raise error(f"{model.name} reads other patches than this recipe's network, so it cannot be its start")
         twins, steps = {PATCHES: PATCHES}, input_steps(model.stages, model.ceilings)
         for stage in self.stages:
@@ -79,7 +79,7 @@ class Network(nn.Module):
                 bias = bias * unit - step / 2
             for ours, theirs in zip(self.weights(stage.name), (weight, bias), strict=True):
                 if ours is not None:
-                    ours.copy_(theirs)
+                    ours.copy_(pad(theirs, (0, ours.shape[-1] - theirs.shape[-1])))
         if len(twins) == 1:
             raise error(f"the first layer of {model.name} is not this recipe's, so it cannot be its start")
 
@@ -98,6 +98,20 @@ class Network(nn.Module):
 def weight_steps(weight: Tensor) -> Tensor:
     """What one step of each output's 8-bit weights is worth."""
     return weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-12) / WEIGHT_TOP
+
+
+def rounded_weight(weight: Tensor) -> Tensor:
+    steps = weight_steps(weight.detach())
+    return _through(weight, (weight.detach() / steps).round_().mul_(steps))
+
+
+def follow_ceiling(ceiling: Tensor, values: Tensor) -> None:
+    ceiling.lerp_(values.detach().amax().float().clamp(min=1e-6), _FOLLOWING)
+
+
+def rounded_levels(values: Tensor, ceiling: Tensor) -> Tensor:
+    step = (ceiling / TOP).to(values.dtype)
+    return _through(values, (values.detach() / step).round_().clamp_(max=TOP).mul_(step))
 
 
 def input_steps(stages: list[Stage], ceilings: dict[str, float]) -> dict[str, float]:

@@ -1,14 +1,15 @@
-"""ALIKED (Zhao et al. 2023) as a teacher: its descriptors at our keypoints are labels for our networks."""
+"""ALIKED (Zhao et al. 2023) as a teacher: its scores and its descriptors are labels for our networks."""
 
 import hashlib
 import io
+from functools import partial
 from typing import Any, cast
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, linear, normalize, pad, selu
+from torch.nn.functional import embedding_bag, interpolate, linear, normalize, pad, selu
 
 from cvmatch.core.errors import error, require_extra
 from cvmatch.core.files import StrPath, read_bytes
@@ -54,9 +55,19 @@ class Teacher:
             labels[here] = np.rint(255 * descriptors).clip(-127, 127)
         return labels
 
+    def score(self, image: np.ndarray) -> np.ndarray:
+        """ALIKED's score for each pixel, from 0 to 1. It is quicker to narrow its maps before enlarging them."""
+        padded, head = _padded(image), self.network.score_head
+        narrowed = map(linear, (selu(one).float() for one in self._maps(padded)), head[0].weight.flatten(1).chunk(4, 1))
+        enlarge = partial(interpolate, size=padded.shape, mode="bilinear", align_corners=True)
+        summed = sum(enlarge(one[None].permute(0, 3, 1, 2)) for one in narrowed)
+        with half_precision(self.device):
+            hidden = head[1:-1](summed)
+        return head[-1](hidden.float()).sigmoid()[0, 0, : image.shape[0], : image.shape[1]].cpu().numpy()
+
     def describe(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
         """ALIKED's descriptors. Its feature map is read only where they need it, which is several times faster."""
-        padded = np.pad(image, [(0, -side % _MULTIPLE) for side in image.shape], "edge")
+        padded = _padded(image)
         maps, head = self._maps(padded), cast(Any, self.network.desc_head)
         centres = torch.from_numpy(points).to(self.device, torch.float32)[:, None]
         corner = centres.new_tensor(padded.shape[::-1]) - 1
@@ -101,6 +112,10 @@ class _Deformable(nn.Module):
         framed = pad(image[0].permute(1, 2, 0), (0, 0, 1, 1, 1, 1))
         taps = _bilinear(framed, places / places.new_tensor([width + 1, height + 1]))
         return linear(taps.flatten(2), self.regular.weight.permute(0, 2, 3, 1).flatten(1))[None].permute(0, 3, 1, 2)
+
+
+def _padded(image: np.ndarray) -> np.ndarray:
+    return np.pad(image, [(0, -side % _MULTIPLE) for side in image.shape], "edge")
 
 
 def _bilinear(values: Tensor, places: Tensor) -> Tensor:

@@ -3,12 +3,15 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
-from cvmatch.patches.keypoints import SIZE, X, Y
+from cvmatch import Detector
+from cvmatch.patches.keypoints import RESPONSE, SIZE, X, Y
 from cvmatch.patches.peaks import find_peaks
 from cvmatch.patches.pyramid import build_scale_space
-from cvmatch.patches.selection import select
+from cvmatch.patches.twins import without_twins
 
 SHAPE = 480, 640
 ROWS, COLUMNS = np.indices(SHAPE)
@@ -29,9 +32,9 @@ def compressed(levels, quality):
     return cv2.imdecode(cv2.imencode(".jpg", as_picture(levels), [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 0)
 
 
-def detect(levels, budget=1000, **options):
-    peaks = find_peaks(build_scale_space(as_picture(levels)), **options)
-    return peaks[select(peaks, budget, None, False)]
+@pytest.fixture(params=[False, True], ids=["turning", "upright"])
+def detect(request):
+    return lambda levels, budget=1000: Detector(budget, upright=request.param).detectArrays(as_picture(levels)).table
 
 
 def values_at(image, peaks):
@@ -63,30 +66,30 @@ WALLS = {
 
 @pytest.mark.parametrize("deviation", [2, 5])
 @pytest.mark.parametrize("wall", WALLS)
-def test_a_blank_wall_has_next_to_no_keypoints(wall, deviation):
+def test_a_blank_wall_has_next_to_no_keypoints(detect, wall, deviation):
     assert len(detect(WALLS[wall](deviation * noise()))) < 10
 
 
-def test_an_object_on_a_noisy_wall_has_the_keypoints(scene):
+def test_an_object_on_a_noisy_wall_has_the_keypoints(detect, scene):
     inside = (abs(COLUMNS - 320) < 60) & (abs(ROWS - 240) < 60)
     peaks = detect(np.where(inside, scene, 120) + 5 * noise())
     assert len(peaks) > 80 and values_at(RADII < 100, peaks).mean() > 0.9
 
 
 @pytest.mark.parametrize(("blur", "deviation"), [(0.7, 30), (1, 20), (1.5, 8), (2, 5)])
-def test_fine_texture_is_not_noise(blur, deviation):
+def test_fine_texture_is_not_noise(detect, blur, deviation):
     assert len(detect(128 + deviation * noise(blur))) == 1000
 
 
-def test_a_fine_regular_pattern_is_not_noise():
+def test_a_fine_regular_pattern_is_not_noise(detect):
     assert len(detect(120 + 20 * ((ROWS // 5 + COLUMNS // 5) % 2) + noise())) == 1000
 
 
-def test_a_scene_in_4_percent_of_the_light_keeps_its_keypoints(scene):
+def test_a_scene_in_4_percent_of_the_light_keeps_its_keypoints(detect, scene):
     assert share_repeated(detect(scene), detect(0.04 * scene + noise())) > 0.45
 
 
-def test_hot_pixels_change_nothing(scene):
+def test_hot_pixels_change_nothing(detect, scene):
     hot = (ROWS % 97 == 50) & (COLUMNS % 89 == 50)
     assert len(detect(20 + 235 * hot)) == 0
     assert share_repeated(detect(0.2 * scene + 255 * hot), detect(0.2 * scene)) > 0.95
@@ -94,7 +97,7 @@ def test_hot_pixels_change_nothing(scene):
 
 def test_contrast_is_a_threshold():
     blobs = 100 + sum(c * np.exp(-((COLUMNS - 10 * c) ** 2 + (ROWS - 200) ** 2) / 32) for c in (10, 20, 40))
-    assert [len(detect(blobs, contrast=least)) for least in (7, 14, 28, 56)] == [3, 2, 1, 0]
+    assert [len(find_peaks(build_scale_space(as_picture(blobs)), least)) for least in (7, 14, 28, 56)] == [3, 2, 1, 0]
 
 
 def undistorted():
@@ -116,7 +119,7 @@ BORDERS = {
 
 @pytest.mark.parametrize("black", [0, 16])
 @pytest.mark.parametrize("border", BORDERS)
-def test_keypoints_stay_off_black_borders(scene, border, black):
+def test_keypoints_stay_off_black_borders(detect, scene, border, black):
     cover, scene = BORDERS[border](), 60 + 0.7 * scene
     peaks, depth = (
         detect(compressed(black + cover * (scene - black), 85)),
@@ -146,15 +149,36 @@ def lettering():
         lambda: 200 * ((abs(COLUMNS - 320) > 100) | (ROWS < 300)),
     ],
 )
-def test_shapes_on_black_and_black_shapes_keep_their_keypoints(draw):
+def test_shapes_on_black_and_black_shapes_keep_their_keypoints(detect, draw):
     assert len(detect(draw())) >= 0.9 * len(detect(draw() + 50)) > 0
 
 
 @pytest.mark.parametrize("budget", [300, 1000])
 @pytest.mark.parametrize("light", [0.15, 0.4])
-def test_burnt_in_text_takes_few_of_a_dim_scene_s_keypoints(grey, light, budget):
+def test_burnt_in_text_takes_few_of_a_dim_scene_s_keypoints(detect, grey, light, budget):
     frame = as_picture(light * cv2.resize(grey("leuvenA.jpg"), SHAPE[::-1]) + noise())
     for words, y in (("2024-05-17 14:32:07  CAM 01", 30), ("N 48.1372 E 11.5756  54 km/h", 465)):
         cv2.putText(frame, words, (10, y), cv2.FONT_HERSHEY_SIMPLEX, 0.8, 255, 2)
     peaks = detect(frame, budget)
     assert np.mean((abs(peaks[:, Y] - 240) > 200) & (peaks[:, X] < 440)) < 0.4
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("budget", [50, 500])
+def test_a_shortlist_loses_few_of_the_best(scene, budget, masked):
+    image, mask = as_picture(scene), RADII < 150 if masked else None
+    every, best = (Detector(count).detectArrays(image, mask).table for count in (0, budget))
+    assert len(best) == budget and share_repeated(every[:budget], best) > 0.95
+
+
+def test_opencv_s_arguments_do_not_starve_a_shortlist(scene):
+    assert len(Detector(100, edgeThreshold=170).detect(as_picture(scene))) == 100
+
+
+@given(st.integers(0, 1000), st.integers(1, 150))
+def test_of_two_peaks_at_one_place_only_the_better_stays(seed, count):
+    peaks = np.random.default_rng(seed).uniform([0, 0, 2, 0, 1, 0], [39, 29, 12, 1, 9, 1], (count, 6)).astype("f4")
+    gaps = np.linalg.norm(peaks[:, None, :SIZE] - peaks[:, :SIZE], axis=2)
+    are_twins = gaps < np.minimum(0.6 * np.minimum.outer(peaks[:, SIZE], peaks[:, SIZE]), 4)
+    worths = peaks[:, RESPONSE] / peaks[:, SIZE] ** 2
+    np.testing.assert_array_equal(without_twins(peaks, (30, 40)), ~(are_twins & (worths > worths[:, None])).any(axis=1))

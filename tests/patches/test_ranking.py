@@ -79,7 +79,7 @@ def test_the_kernel_runs_the_network(grey):
     inside = np.c_[point.real, point.imag].clip(0, np.subtract(pyramid.shape[::-1], 1))
     np.testing.assert_allclose(table[:, :SIZE], inside, atol=1e-3)
     np.testing.assert_allclose(table[:, SIZE], rows[:, shapes.SIZE] * np.exp(growth), rtol=1e-3)
-    shortfall = np.minimum(table[:, SIZE] / ranking.STURDY_SIZE, 1) ** 0.25
+    shortfall = np.minimum(ranking.EXACT_SIZE / table[:, SIZE], 1) ** 0.25
     np.testing.assert_allclose(table[:, RESPONSE], contrasts * np.exp(ranking.TRUST * merit) * shortfall, rtol=2e-3)
 
 

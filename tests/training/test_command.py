@@ -9,8 +9,10 @@ from click.testing import CliRunner
 
 import cvmatch
 from cvmatch.cli.main import main
+from cvmatch.core.files import load_arrays
 from cvmatch.io.images import write_image
 from cvmatch.nets.model_file import ModelFile
+from cvmatch.patches import score_map
 
 torch = pytest.importorskip("torch")
 RELEASED = Path(__file__).parents[1] / "released"
@@ -128,6 +130,23 @@ def test_the_teacher_describes_as_kornia_does(aliked, grey, tmp_path):
     ours = Teacher(tmp_path / "aliked.pth", torch.device("cpu")).describe(image, found.keypoints.numpy())
     ours, theirs = (values - values.mean(0) for values in (ours, found.descriptors.numpy()))
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.98
+
+
+def test_the_teacher_scores_as_kornia_does(aliked, grey, tmp_path):
+    from cvmatch.training.teacher import Teacher
+
+    image = grey("graf1.png")[200:328, 300:460].copy()
+    theirs = aliked.extract_dense_map(torch.from_numpy(image).expand(1, 3, -1, -1) / 255)[1].numpy()
+    ours = Teacher(tmp_path / "aliked.pth", torch.device("cpu")).score(image)
+    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.98
+
+
+def test_a_teacher_trains_the_upright_detector(aliked, photos, tmp_path):
+    options = ["--teacher", str(tmp_path / "aliked.pth"), "--scenes", "2", "--steps", "5", "-q"]
+    result = CliRunner().invoke(main, ["train", "keypoints", str(photos), "-o", str(tmp_path / "net.npz"), *options])
+    assert result.exit_code == 0 and "model-labelled by ALIKED" in (tmp_path / "net.card.yaml").read_text()
+    network = score_map.ScoreNetwork(load_arrays(tmp_path / "net.npz", score_map.KIND, score_map.VERSION))
+    assert len(network(np.zeros((24, 24), np.uint8))) == 64 + score_map.SPARE
 
 
 def test_a_teacher_is_learned_from_and_credited(train, aliked, tmp_path):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from cvmatch.cli.main import main
 from cvmatch.core.files import load_arrays
 from cvmatch.io.images import write_image
-from cvmatch.patches import shapes
+from cvmatch.patches import score_map, shapes
 from cvmatch.patches.keypoints import SIZE
 from cvmatch.patches.peaks import measure_band
 from cvmatch.patches.pyramid import build_scale_space
@@ -46,3 +46,14 @@ def test_tiny_photographs_are_refused(tmp_path):
         write_image(tmp_path / "tiny" / f"{name}.png", np.full((20, 20), 90, np.uint8))
     assert "too few photographs" in train(tmp_path / "tiny", tmp_path / "net.npz", "--scenes", "2").output
     assert not (tmp_path / "net.npz").exists()
+
+
+def test_the_upright_kernels_score_as_training_did(grey):
+    from cvmatch.training.upright_keypoints import View, fit
+
+    levels = score_map.to_levels(grey("box.png")[:160, :200])
+    network = fit([View(score_map.framed(levels), 2 * levels)], 120, 0).eval()
+    scores = score_map.ScoreNetwork(network.arrays())(score_map.framed(levels))[: -score_map.SPARE]
+    expected = network(torch.from_numpy(score_map.framed(levels))[None], True).detach().numpy().ravel()
+    assert np.corrcoef(expected, levels.ravel())[0, 1] > 0.7
+    np.testing.assert_allclose(scores / score_map.STEPS + score_map.LEAST, expected, atol=0.25)

@@ -98,6 +98,14 @@ def test_any_network_survives_export(kind, spatial, dense, shared, context, bits
     assert cosines(again(patches)[:1], trained[:1]).min() > 0.99
 
 
+def test_a_network_can_start_from_one_that_reads_fewer_windows():
+    layers = Layer(kernel=4, stride=4), Layer(type="dense", activation="none")
+    narrow, wide = (Network("cnn", Architecture(side=8, context=more, layers=layers)) for more in ((5,), (5, 40)))
+    wide.start_from(export(narrow))
+    patches = patches_for(wide.architecture, 5)
+    assert cosines(wide(patches), narrow(patches[:, :2].contiguous())).min() > 0.9999
+
+
 def test_training_rounds_as_the_model_file_does():
     torch.manual_seed(0)
     layers = Layer(kernel=4, stride=4), Layer(type="dense"), Layer(type="dense", activation="none")
