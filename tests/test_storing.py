@@ -139,3 +139,10 @@ def test_a_file_of_another_class_or_a_later_release_is_named(tmp_path):
         (tmp_path / "settings.yml").write_text(f"{text}\nname: cvmatch.CNN\n")
         with pytest.raises(cvmatch.error, match=cause):
             cvmatch.CNN().read("settings.yml")
+
+
+def test_a_one_way_descriptor_as_the_detector_ranks_alike_when_loaded(grey, tmp_path):
+    features = cvmatch.CNN(50, detector=cvmatch.OneWayDescriptor(50))
+    features.save(tmp_path / "features.npz")
+    loaded, image = cvmatch.CNN.load(tmp_path / "features.npz"), grey("box.png")
+    np.testing.assert_array_equal(loaded.detectArrays(image).table, features.detectArrays(image).table)

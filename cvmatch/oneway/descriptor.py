@@ -32,7 +32,6 @@ class OneWayDescriptor(Feature2D):
     """
 
     _side, _window = SIDE, WINDOW
-
     _favours_large = True
 
     def __init__(

@@ -180,6 +180,7 @@ class Detector(Tuned, Algorithm):
             return _BUILT_IN
         if isinstance(inner := self._detector.detector, Detector):
             settings = Detector._settings(inner) | {"detector": inner._stored_detector()}
+            settings["favoursLarge"] = inner._favours_large or None
             return {"className": _OURS} | {key: value for key, value in settings.items() if value is not None}
         return self._detector.settings()
 
@@ -197,7 +198,10 @@ def _as_detector(stored: Any, present: Any) -> Any:
     if not isinstance(stored, dict):
         return None if stored == _BUILT_IN else stored
     if stored.get("className") == _OURS:
-        return Detector._restore({key: value for key, value in stored.items() if key != "className"}, {})
+        own = {key: value for key, value in stored.items() if key not in ("className", "favoursLarge")}
+        detector = Detector._restore(own, {})
+        detector._favours_large = bool(stored.get("favoursLarge"))
+        return detector
     return present if stored == {"className": type(present).__name__} else make_detector(stored)
 
 

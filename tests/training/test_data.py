@@ -66,17 +66,17 @@ def test_scene_pairs_show_one_point_and_depend_on_the_seed_alone(photos, threads
 
 
 def test_upright_scenes_are_labelled_where_their_patches_are_cut(photos):
-    def brightness(image, frames):
+    def brighter_below(image, frames):
         assert not frames[:, 1, 0].any()
         columns, rows = np.rint(frames[:, :, 2]).astype(int).T
-        excess = cv2.GaussianBlur(np.float32(image), (0, 0), 1) - cv2.GaussianBlur(np.float32(image), (0, 0), 4)
-        return np.where(excess[rows, columns] > 0, 1, -1).astype(np.int8)[:, None]
+        slopes = cv2.Sobel(cv2.GaussianBlur(np.float32(image), (0, 0), 2), -1, 0, 1)
+        return np.where(slopes[rows, columns] > 0, 1, -1).astype(np.int8)[:, None]
 
     settings = Scenes(count=4, views=3, upright=0.5, sift=0)
-    data = scene_pairs(list_images(photos), PatchShape(16, (4.0, 12.0)), settings, label=brightness, labelled=0.5)
+    data = scene_pairs(list_images(photos), PatchShape(16, (4.0, 12.0)), settings, label=brighter_below, labelled=0.5)
     assert [data.labels[data.pairs[group]].any() for group in data.groups()] == [True, False, False, False]
     patches, labels = data.patches[data.labels[:, 0] != 0], data.labels[data.labels[:, 0] != 0, 0]
-    bright = patches[:, 0, 7:9, 7:9].mean((1, 2)) > patches[:, 0].mean((1, 2))
+    bright = patches[:, 0, 8:12, 5:11].mean((1, 2)) > patches[:, 0, 4:8, 5:11].mean((1, 2))
     assert np.mean(bright == (labels > 0)) > 0.9
     middles = np.stack([cv2.resize(patch[1, 5:11, 5:11], (18, 18))[1:-1, 1:-1] for patch in patches])
     assert np.median(correlations(patches[:, 0], middles)) > 0.8
