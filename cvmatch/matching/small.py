@@ -1,5 +1,7 @@
 """A small search in one kernel. Making an index, and each further call from Python, would take longer than that."""
 
+from typing import Any
+
 import numpy as np
 
 from cvmatch.kernels.jit import helper, kernel
@@ -47,8 +49,9 @@ def _in_bits(kind: int, query: np.ndarray, train: np.ndarray, indices: np.ndarra
     if len(query) >= GROUP and len(train) >= _FEWEST_PACKED:
         rows = len(train) + -len(train) % STRIDE
         blocks = np.empty((rows // BLOCK, hamming.SWELLING * words.shape[1], BLOCK), np.int32)
-        hamming.interleave(train_words, np.int64(0), blocks)
-        hamming.scan(kind, words, np.int64(0), blocks, len(train), np.empty(NO_MASK.shape, np.uint8), heaps)
+        first: Any = np.int64(0)  # a literal 0 would have both kernels compiled again
+        hamming.interleave(train_words, first, blocks)
+        hamming.scan(kind, words, first, blocks, len(train), np.empty(NO_MASK.shape, np.uint8), heaps)
     else:
         for row in range(len(query)):
             for other in range(len(train)):

@@ -1,5 +1,7 @@
 """The built-in detector for a level camera: the peaks of a network's scores, in the image and in its halvings."""
 
+from typing import Any
+
 import numpy as np
 
 from cvmatch.core.images import WIDEN
@@ -15,7 +17,6 @@ from cvmatch.patches.score_map import (
     LEAST,
     MARGIN,
     STEPS,
-    ScoreNetwork,
     framed,
     halved,
     shipped_score_network,
@@ -34,11 +35,9 @@ _BLOB_GAIN = 3.2 / WIDEN  # makes the contrast of noise that of the other detect
 Band = tuple[np.ndarray, int, int, int, int, int]  # framed levels, their octave, height and width; top and bottom
 
 
-def find_upright_peaks(
-    pyramid: Pyramid, contrast: float = MIN_CONTRAST, network: ScoreNetwork | None = None
-) -> np.ndarray:
+def find_upright_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST) -> np.ndarray:
     """The scene's peaks of at least `contrast` grey levels, as a keypoint table."""
-    space, score = pyramid.patch_space, network or shipped_score_network()
+    space, score = pyramid.patch_space, shipped_score_network()
 
     def search(band: Band) -> tuple[np.ndarray, np.ndarray]:
         levels, octave, height, width, top, bottom = band
@@ -78,7 +77,7 @@ def _highest(scores: np.ndarray, here: int, stride: int) -> int:
 
 
 @helper
-def _at(values: np.ndarray, index: int) -> np.float32:
+def _at(values: np.ndarray, index: int) -> Any:
     return np.float32(values[np.uint64(index)])
 
 

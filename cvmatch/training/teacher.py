@@ -57,7 +57,7 @@ class Teacher:
 
     def score(self, image: np.ndarray) -> np.ndarray:
         """ALIKED's score for each pixel, from 0 to 1. It is quicker to narrow its maps before enlarging them."""
-        padded, head = _padded(image), self.network.score_head
+        padded, head = _padded(image), cast(Any, self.network.score_head)
         narrowed = map(linear, (selu(one).float() for one in self._maps(padded)), head[0].weight.flatten(1).chunk(4, 1))
         enlarge = partial(interpolate, size=padded.shape, mode="bilinear", align_corners=True)
         summed = sum(enlarge(one[None].permute(0, 3, 1, 2)) for one in narrowed)
