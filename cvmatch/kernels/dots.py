@@ -1,8 +1,9 @@
 """Sums of byte products, with the instruction that each processor has for them."""
 
-from functools import reduce
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
@@ -10,6 +11,7 @@ from cvmatch.kernels.processor import has_feature
 from cvmatch.kernels.simd import call_llvm
 
 _I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+_LONGEST_RUN = 32  # a longer one saves no more time
 
 
 def _as_lanes(builder: Any, value: Any, element: Any) -> Any:
@@ -20,20 +22,29 @@ def _vnni(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     return call_llvm(builder, f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}", sums.type, [sums, unsigned, signed])
 
 
-def _pmadd(builder: Any, sums: Any, *factors: Any) -> Any:
-    """The factors are unsigned and signed in turn. All their products are summed in 16 bits, and widened once."""
-    names = {
-        4: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
-        8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
-        16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
-    }[sums.type.count]
-    shorts = ir.VectorType(_I16, 2 * sums.type.count)
-    in_bytes = [_as_lanes(builder, factor, _I8) for factor in factors]
-    products = [
-        call_llvm(builder, f"llvm.x86.{names[0]}", shorts, in_bytes[i : i + 2]) for i in range(0, len(factors), 2)
-    ]
-    pairs = reduce(builder.add, products)
-    return builder.add(sums, call_llvm(builder, f"llvm.x86.{names[1]}", sums.type, [pairs, ir.Constant(shorts, 1)]))
+# For a register of so many 32-bit lanes: the instructions that sum pairs of byte products, and pairs of those sums.
+_PMADD = {
+    4: ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd"),
+    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}
+
+
+def _add_in_halves(builder: Any, run: Any, unsigned: Any, signed: Any) -> Any:
+    """Each half of a lane is a 16-bit sum of its own, and gets two of the products."""
+    halves, factors = _as_lanes(builder, run, _I16), [_as_lanes(builder, value, _I8) for value in (unsigned, signed)]
+    return builder.bitcast(
+        builder.add(halves, call_llvm(builder, _PMADD[run.type.count][0], halves.type, factors)), run.type
+    )
+
+
+def _add_halves(builder: Any, sums: Any, run: Any) -> Any:
+    halves = _as_lanes(builder, run, _I16)
+    return builder.add(sums, call_llvm(builder, _PMADD[sums.type.count][1], sums.type, [halves, halves.type(1)]))
+
+
+def _pmadd(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    return _add_halves(builder, sums, _add_in_halves(builder, sums.type(0), unsigned, signed))
 
 
 def _sdot(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
@@ -65,20 +76,16 @@ _WAYS = {
 _emit, _REGISTER, BYTE_TOP = next((way for name, way in _WAYS.items() if has_feature(name)), (_portable, 4, 180))
 
 
-def _by_register(builder: Any, operands: list[Any]) -> Any:
+def _by_register(emit: Callable[..., Any], builder: Any, operands: Sequence[Any]) -> Any:
     count = operands[0].type.count
-    if count == _REGISTER and _emit is _pmadd:
-        return _pmadd(builder, *operands)
     if count == _REGISTER:
-        return reduce(
-            lambda sums, i: _emit(builder, sums, *operands[i : i + 2]), range(1, len(operands), 2), operands[0]
-        )
+        return emit(builder, *operands)
 
     def pick(first: Any, second: Any, lanes: range) -> Any:
         return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes)))
 
     halves = (range(count // 2), range(count // 2, count))
-    low, high = (_by_register(builder, [pick(value, value, half) for value in operands]) for half in halves)
+    low, high = (_by_register(emit, builder, [pick(value, value, half) for value in operands]) for half in halves)
     return pick(low, high, range(count))
 
 
@@ -89,18 +96,45 @@ def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     Unsigned bytes run up to BYTE_TOP, and signed ones half as far to either side. The lanes are LANES times a power
     of two.
     """
-    return sums(sums, unsigned, signed), lambda context, builder, _, values: _by_register(builder, list(values))
+    return sums(sums, unsigned, signed), lambda context, builder, _, values: _by_register(_emit, builder, values)
+
+
+def longest_run(signed: np.ndarray, top: int) -> int:
+    """How many steps a run may have, for int8 factors of any x steps x lanes x 4 and unsigned ones up to `top`.
+
+    Without an instruction for four products, it is quickest to keep sums in 16 bits for as long as they must fit.
+    """
+    steps = signed.shape[1]
+    if _emit is not _pmadd:
+        return steps
+    gains = [side[..., ::2] + side[..., 1::2] for side in (signed.clip(min=0), -signed.clip(max=0))]
+    totals = np.pad(np.concatenate(gains).cumsum(1, np.int32), ((0, 0), (1, 0), (0, 0), (0, 0)))
+
+    def fits(length: int) -> bool:
+        return bool(np.diff(totals[:, [*range(0, steps, length), steps]], axis=1).max() * top < 1 << 15)
+
+    return next((length for length in range(min(steps, _LONGEST_RUN), 1, -1) if fits(length)), 1)
 
 
 @intrinsic
-def dot_small_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    """`dot_bytes` for each pair from two tuples of vectors, in fewer instructions on processors that have no VNNI.
+def start_run(typing: Any, sums: Any) -> Any:
+    """What `dot_in_run` adds to, up to `longest_run` times, until `end_run` gives the new sums. Floats pass through."""
+    return sums(sums), lambda context, builder, _, values: values[0].type(0) if _in_halves(sums) else values[0]
 
-    Unsigned bytes run up to 127, and signed ones up to 128 over the length of the tuples, to either side.
-    """
 
+@intrinsic
+def dot_in_run(typing: Any, run: Any, unsigned: Any, signed: Any) -> Any:
+    emit = _add_in_halves if _in_halves(run) else _emit
+    return run(run, unsigned, signed), lambda context, builder, _, values: _by_register(emit, builder, values)
+
+
+@intrinsic
+def end_run(typing: Any, sums: Any, run: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors = [builder.extract_value(side, i) for i in range(len(signed)) for side in values[1:]]
-        return _by_register(builder, [values[0], *factors])
+        return _by_register(_add_halves, builder, values) if _in_halves(sums) else values[1]
 
-    return sums(sums, unsigned, signed), emit
+    return sums(sums, run), emit
+
+
+def _in_halves(vector: Any) -> bool:
+    return _emit is _pmadd and vector.kind != "f"

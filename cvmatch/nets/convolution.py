@@ -12,12 +12,12 @@ from numba.extending import overload
 
 from cvmatch.kernels import simd
 from cvmatch.kernels.buffers import aligned_words
-from cvmatch.kernels.dots import dot_small_bytes
+from cvmatch.kernels.dots import dot_in_run, end_run, longest_run, start_run
 from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.products import COLUMNS, ROWS
+from cvmatch.nets.stages import TOP
 
 SLACK = 3  # bytes that a last tap may read past the end of the maps
-_AT_ONCE = 4  # taps
 
 
 class Convolution:
@@ -47,7 +47,8 @@ class Convolution:
         words = np.ascontiguousarray(lines).view(bias.dtype).reshape(-1, COLUMNS, len(taps)).swapaxes(1, 2)
         panels = aligned_words(words.size).view(bias.dtype).reshape(words.shape)
         panels[:] = words
-        self.weights = taps, panels, np.pad(bias, (0, spare)), np.pad(scale, (0, spare))
+        run = len(taps) if per_tap == 1 else longest_run(panels[..., None].view(np.int8), TOP)
+        self.weights = taps, run, panels, np.pad(bias, (0, spare)), np.pad(scale, (0, spare))
         y, x = np.ogrid[: shape[0] - rows + 1 : stride, : shape[1] - columns + 1 : stride]
         self.places = (y * line + x * channels).ravel()
 
@@ -58,69 +59,60 @@ class Convolution:
         return out
 
 
-@helper
-def _word(maps: np.ndarray, index: int) -> simd.Vec:
-    return simd.splat(simd.total(simd.reinterpret(simd.load(maps, index, 4), np.int32)), COLUMNS)
-
-
-def _accumulate(sums: simd.Vec, maps: np.ndarray, start: int, taps: tuple, weights: tuple) -> simd.Vec:
-    """Add the products at one tap or at four."""
+def _accumulate(run: simd.Vec, maps: np.ndarray, index: int, weights: simd.Vec) -> simd.Vec:
+    """Add the products at one tap."""
     raise NotImplementedError
 
 
 @overload(_accumulate, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _accumulate_by_type(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
-    def in_bytes(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
-        a, b, c, d = taps
-        words = _word(maps, start + a), _word(maps, start + b), _word(maps, start + c), _word(maps, start + d)
-        return dot_small_bytes(sums, words, weights)
+def _accumulate_by_type(run: Any, maps: Any, index: Any, weights: Any) -> Any:
+    def in_bytes(run: Any, maps: Any, index: Any, weights: Any) -> Any:
+        word = simd.total(simd.reinterpret(simd.load(maps, index, 4), np.int32))
+        return dot_in_run(run, simd.splat(word, COLUMNS), weights)
 
-    def one_in_bytes(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
-        return dot_small_bytes(sums, (_word(maps, start + taps[0]),), weights)
+    def in_floats(run: Any, maps: Any, index: Any, weights: Any) -> Any:
+        return simd.fma(weights, maps[np.uint64(index)], run)
 
-    def in_floats(sums: Any, maps: Any, start: Any, taps: Any, weights: Any) -> Any:
-        for k in range(len(taps)):
-            sums = simd.fma(weights[k], maps[np.uint64(start + taps[k])], sums)
-        return sums
-
-    if maps.dtype != types.uint8:
-        return in_floats
-    return in_bytes if len(taps) == _AT_ONCE else one_in_bytes
+    return in_bytes if maps.dtype == types.uint8 else in_floats
 
 
 @helper
-def _four(values: np.ndarray, first: int) -> tuple[int, int, int, int]:
-    return (
-        values[np.uint64(first)],
-        values[np.uint64(first + 1)],
-        values[np.uint64(first + 2)],
-        values[np.uint64(first + 3)],
-    )
+def _three(values: np.ndarray, first: int) -> tuple[int, int, int]:
+    return values[np.uint64(first)], values[np.uint64(first + 1)], values[np.uint64(first + 2)]
 
 
 @helper
 def _block(
-    maps: np.ndarray, starts: np.ndarray, row: int, taps: np.ndarray, panels: np.ndarray, panel: int, bias: simd.Vec
+    maps: np.ndarray,
+    starts: np.ndarray,
+    row: int,
+    taps: np.ndarray,
+    run: int,
+    panels: np.ndarray,
+    panel: int,
+    bias: simd.Vec,
 ) -> tuple[simd.Vec, ...]:
-    (r0, r1, r2, r3), (_, _, r4, r5) = _four(starts, row), _four(starts, row + 2)
+    (r0, r1, r2), (r3, r4, r5) = _three(starts, row), _three(starts, row + 3)
     s0 = s1 = s2 = s3 = s4 = s5 = bias
-    whole = len(taps) - len(taps) % _AT_ONCE
-    for k in range(0, whole, _AT_ONCE):
-        first, at = (panel * len(taps) + k) * COLUMNS, _four(taps, k)
-        weights = (
-            simd.load(panels, first, COLUMNS),
-            simd.load(panels, first + COLUMNS, COLUMNS),
-            simd.load(panels, first + 2 * COLUMNS, COLUMNS),
-            simd.load(panels, first + 3 * COLUMNS, COLUMNS),
+    k = 0
+    while k < len(taps):
+        a0, a1, a2, a3, a4, a5 = (
+            start_run(s0),
+            start_run(s1),
+            start_run(s2),
+            start_run(s3),
+            start_run(s4),
+            start_run(s5),
         )
-        s0, s1 = _accumulate(s0, maps, r0, at, weights), _accumulate(s1, maps, r1, at, weights)
-        s2, s3 = _accumulate(s2, maps, r2, at, weights), _accumulate(s3, maps, r3, at, weights)
-        s4, s5 = _accumulate(s4, maps, r4, at, weights), _accumulate(s5, maps, r5, at, weights)
-    for k in range(whole, len(taps)):
-        tap, weight = (taps[np.uint64(k)],), (simd.load(panels, (panel * len(taps) + k) * COLUMNS, COLUMNS),)
-        s0, s1 = _accumulate(s0, maps, r0, tap, weight), _accumulate(s1, maps, r1, tap, weight)
-        s2, s3 = _accumulate(s2, maps, r2, tap, weight), _accumulate(s3, maps, r3, tap, weight)
-        s4, s5 = _accumulate(s4, maps, r4, tap, weight), _accumulate(s5, maps, r5, tap, weight)
+        end = min(k + run, len(taps))
+        while k < end:
+            tap, weights = taps[np.uint64(k)], simd.load(panels, (panel * len(taps) + k) * COLUMNS, COLUMNS)
+            a0, a1 = _accumulate(a0, maps, r0 + tap, weights), _accumulate(a1, maps, r1 + tap, weights)
+            a2, a3 = _accumulate(a2, maps, r2 + tap, weights), _accumulate(a3, maps, r3 + tap, weights)
+            a4, a5 = _accumulate(a4, maps, r4 + tap, weights), _accumulate(a5, maps, r5 + tap, weights)
+            k += 1
+        s0, s1, s2 = end_run(s0, a0), end_run(s1, a1), end_run(s2, a2)
+        s3, s4, s5 = end_run(s3, a3), end_run(s4, a4), end_run(s5, a5)
     return s0, s1, s2, s3, s4, s5
 
 
@@ -138,6 +130,7 @@ def _convolve(
     map_size: int,
     places: np.ndarray,
     taps: np.ndarray,
+    run: int,
     panels: np.ndarray,
     biases: np.ndarray,
     scales: np.ndarray,
@@ -153,7 +146,7 @@ def _convolve(
     for panel in range(len(panels)):
         bias, scale = simd.load(biases, panel * COLUMNS, COLUMNS), simd.load(scales, panel * COLUMNS, COLUMNS)
         for row in range(0, rows, ROWS):
-            s0, s1, s2, s3, s4, s5 = _block(maps, starts, row, taps, panels, panel, bias)
+            s0, s1, s2, s3, s4, s5 = _block(maps, starts, row, taps, run, panels, panel, bias)
             index = row * width + panel * COLUMNS
             _finish(s0, scale, low, high, out, index)
             _finish(s1, scale, low, high, out, index + width)
