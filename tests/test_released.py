@@ -10,7 +10,8 @@ from click.testing import CliRunner
 import cvmatch
 from cvmatch.cli.main import main
 from cvmatch.core.files import load_arrays
-from cvmatch.patches import ranking, score_map
+from cvmatch.nets.image_network import ImageNetwork
+from cvmatch.patches import lasting, ranking, score_map
 from cvmatch.training.recipe import read_recipe
 
 RELEASED = Path(__file__).parent / "released"
@@ -158,11 +159,19 @@ def test_a_keypoint_network():
 
 
 def test_an_upright_keypoint_network():
-    network = score_map.ScoreNetwork(load_arrays(SECOND / "keypoints-upright.npz", score_map.KIND, score_map.VERSION))
+    arrays = load_arrays(SECOND / "keypoints-upright.npz", score_map.KIND, score_map.VERSION)
     corner = np.zeros((32, 32), np.uint8)
     corner[:, 16:] = corner[:16] = 127
-    y, x = divmod(network(corner).argmax(), 16)
+    y, x = divmod(score_map.pixel_scores(ImageNetwork(score_map.LAYERS, arrays), corner).argmax(), 16)
     assert abs(x - 8) <= 3 and abs(y - 8) <= 3
+
+
+def test_a_lasting_keypoint_network(grey):
+    network = ImageNetwork(lasting.LAYERS, load_arrays(SECOND / "keypoints-lasting.npz", lasting.KIND, lasting.VERSION))
+    building, plant = (
+        lasting.lasting_map(network, grey(name)[::2, ::2] // 2) for name in ("building.jpg", "aloeL.jpg")
+    )
+    assert np.median(building) > np.median(plant) + 0.1
 
 
 @pytest.mark.parametrize(("command", "options"), [("track", ["--roi", "60,40,128,96"]), ("points", [])])

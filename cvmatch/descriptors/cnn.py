@@ -77,6 +77,7 @@ class CNN(Feature2D):
             self._side, self._window, self._width = shape.side, shape.window, shape.width
             self._batch = batch_for(self._network)
             self._context, self._run = shape.context, runner_for(self._network, self._backend)
+            self._favours = "lasting" if self._network.name == "accurate" else None
         self._choices: Settings = {"source": None if source is None else os.fspath(source), "layer": layer}
 
     def _rows(self, patches: Array) -> Array:

@@ -100,7 +100,7 @@ def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 
 def longest_run(signed: np.ndarray, top: int) -> int:
-    """How many steps a run may have, for int8 factors of any x steps x lanes x 4 and unsigned ones up to `top`.
+    """How many steps a run may have, for any x steps x lanes x 4 int8 factors up to 63, and unsigned ones up to `top`.
 
     Without an instruction for four products, it is quickest to keep sums in 16 bits for as long as they must fit.
     """

@@ -10,7 +10,7 @@ from cvmatch.nets.architecture import BITS, Architecture, Layer, Shape
 
 PATCHES = "patches"  # the name of a network's input
 OUTPUTS = {"cnn": ("rows",), "deepcd": ("leading", "leading_bits", "complementary_bits")}
-# The greatest activation and weight. Eight of their products fit in 16 bits, so no processor's sums saturate.
+# The greatest activation and weight. At least eight of their products fit in 16 bits, where some processors sum them.
 TOP, WEIGHT_TOP = 127, 31
 PATCH_GAIN, PATCH_ZERO = 20, 64  # an 8-bit network's input: steps in a standard deviation, and the step of the mean
 FAINT = 0.05  # the activation "contrast" is relu / (2 * (mean of relu + FAINT))

@@ -32,7 +32,7 @@ class OneWayDescriptor(Feature2D):
     """
 
     _side, _window = SIDE, WINDOW
-    _favours_large = True
+    _favours = "large"
 
     def __init__(
         self,

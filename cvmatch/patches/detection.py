@@ -1,7 +1,7 @@
 """The detector as a class of its own, which every feature class builds on."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from typing_extensions import Self, Unpack
@@ -44,7 +44,8 @@ class Detector(Tuned, Algorithm):
     """
 
     _dtype: Any = np.uint8  # of a subclass's descriptors, which say whether it stands in for ORB or for SIFT
-    _favours_large = False  # whether large keypoints rank higher; they bear steep views, but land less exactly
+    # Which keypoints rank higher: large ones bear steep views, and upright ones on lasting things another day.
+    _favours: Literal["large", "lasting"] | None = None
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class Detector(Tuned, Algorithm):
         allowed, factor = as_mask(on_host(mask), pyramid.shape), self.getSizeFactor()
         if self._detector is None:
             table = self._peaks(pyramid, allowed)
-            if self._favours_large:
+            if self._favours == "large":
                 table[:, RESPONSE] *= np.sqrt(np.sqrt(table[:, SIZE] / EXACT_SIZE))
             table = table[select(table, self._nfeatures, allowed, self._spread)]
             return Detection(table, to_frames(table, pyramid, factor or 1.0, self._upright))
@@ -158,12 +159,10 @@ class Detector(Tuned, Algorithm):
         """The built-in detector's keypoints, from which the best are to be chosen."""
         tuning = self._tuning
         if self._upright:
-            return tuning.allowed(find_upright_peaks(pyramid, tuning.contrast), pyramid.patch_space)
+            peaks = find_upright_peaks(pyramid, tuning.contrast, self._favours == "lasting")
+            return tuning.allowed(peaks, pyramid.patch_space)
         space, budget = pyramid.scale_space, 0 if self._spread else self._nfeatures
-        table = tuning.allowed(peaks := find_peaks(space, tuning.contrast, budget=budget, mask=mask), space)
-        if budget and 2 * len(table) < len(peaks):  # OpenCV's arguments ruled out most of a shortlist
-            return tuning.allowed(find_peaks(space, tuning.contrast), space)
-        return table
+        return find_peaks(space, tuning.contrast, budget, mask, lambda peaks: tuning.allowed(peaks, space))
 
     def _pyramid(self, image: Image, mask: Mask = None, holes: bool = False) -> Pyramid:
         return Pyramid.of(image, "image", mask, holes)
@@ -179,8 +178,7 @@ class Detector(Tuned, Algorithm):
         if self._detector is None:
             return _BUILT_IN
         if isinstance(inner := self._detector.detector, Detector):
-            settings = Detector._settings(inner) | {"detector": inner._stored_detector()}
-            settings["favoursLarge"] = inner._favours_large or None
+            settings = Detector._settings(inner) | {"detector": inner._stored_detector(), "favours": inner._favours}
             return {"className": _OURS} | {key: value for key, value in settings.items() if value is not None}
         return self._detector.settings()
 
@@ -198,9 +196,9 @@ def _as_detector(stored: Any, present: Any) -> Any:
     if not isinstance(stored, dict):
         return None if stored == _BUILT_IN else stored
     if stored.get("className") == _OURS:
-        own = {key: value for key, value in stored.items() if key not in ("className", "favoursLarge")}
+        own = {key: value for key, value in stored.items() if key not in ("className", "favours")}
         detector = Detector._restore(own, {})
-        detector._favours_large = bool(stored.get("favoursLarge"))
+        detector._favours = stored.get("favours")
         return detector
     return present if stored == {"className": type(present).__name__} else make_detector(stored)
 

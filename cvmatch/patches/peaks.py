@@ -1,5 +1,6 @@
 """The built-in detector: scan for peaks, measure their shapes, rank and refine them, and drop what is not the scene."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from cvmatch.patches.compression import above_blocks
 from cvmatch.patches.glare import dim_glare
 from cvmatch.patches.noise import above_noise
 from cvmatch.patches.pyramid import BAND_PIXELS, ScaleSpace, band_rows
-from cvmatch.patches.ranking import Network, rank, shipped_network
+from cvmatch.patches.ranking import rank, shipped_network
 from cvmatch.patches.scan import scan
 from cvmatch.patches.shapes import measure
 from cvmatch.patches.shortlist import Scanned, shortlist
@@ -26,15 +27,16 @@ Band = tuple[int, int, int, int]  # the first octave and the one past the last; 
 def find_peaks(
     pyramid: ScaleSpace,
     contrast: float = MIN_CONTRAST,
-    network: Network | None = None,
     budget: int = 0,
     mask: np.ndarray | None = None,
+    allowed: Callable[[np.ndarray], np.ndarray] = lambda peaks: peaks,
 ) -> np.ndarray:
     """The scene's peaks of at least `contrast` grey levels, as a keypoint table without angles.
 
     With a `budget`, it may leave out those that are too faint to be among so many of the best inside the mask.
+    `allowed` takes a table, and gives the rows that the caller has a use for.
     """
-    weights = network or shipped_network()
+    weights = shipped_network()
 
     def ranked(scans: list[Scanned]) -> np.ndarray:
         parts = parallel_map(lambda one: rank(measure(*pyramid, one[0]), one[1], weights, pyramid.shape), scans)
@@ -42,9 +44,11 @@ def find_peaks(
         return peaks.compress(without_twins(peaks, pyramid.shape), axis=0)
 
     scans = parallel_map(partial(scan_band, pyramid, contrast), bands(pyramid))
-    if (likely := shortlist(scans, budget, mask, pyramid.shape)) and len(peaks := ranked(likely)) >= _AMPLE * budget:
-        return peaks
-    return ranked(scans)
+    if likely := shortlist(scans, budget, mask, pyramid.shape):
+        peaks = ranked(likely)
+        if len(peaks) >= _AMPLE * budget and len(peaks := allowed(peaks)) >= budget:
+            return peaks
+    return allowed(ranked(scans))
 
 
 def of_the_scene(pyramid: ScaleSpace, peaks: np.ndarray, contrasts: np.ndarray) -> np.ndarray:

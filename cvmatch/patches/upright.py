@@ -9,19 +9,13 @@ from cvmatch.geometry.scale_space import PLANES
 from cvmatch.kernels import simd
 from cvmatch.kernels.jit import helper, kernel
 from cvmatch.kernels.threads import parallel_map
+from cvmatch.nets.image_network import LEAST, STEPS
 from cvmatch.patches.keypoints import ANGLE, COLUMNS, LEVEL, RESPONSE, SIZE, X, Y
+from cvmatch.patches.lasting import favour_lasting, lasting_map, shipped_lasting_network
+from cvmatch.patches.levels import halved, to_levels
 from cvmatch.patches.peaks import MIN_CONTRAST, of_the_scene
 from cvmatch.patches.pyramid import SPAN, START, STRIDE, WIDTH, Pyramid, band_rows
-from cvmatch.patches.score_map import (
-    CELL,
-    LEAST,
-    MARGIN,
-    STEPS,
-    framed,
-    halved,
-    shipped_score_network,
-    to_levels,
-)
+from cvmatch.patches.score_map import CELL, MARGIN, framed, pixel_scores, shipped_score_network
 
 FINEST_SIZE = 3.5  # of a keypoint of the image itself; each halving doubles it
 _REACH = 2  # a peak beats every score within so many pixels
@@ -35,33 +29,40 @@ _BLOB_GAIN = 3.2 / WIDEN  # makes the contrast of noise that of the other detect
 Band = tuple[np.ndarray, int, int, int, int, int]  # framed levels, their octave, height and width; top and bottom
 
 
-def find_upright_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST) -> np.ndarray:
-    """The scene's peaks of at least `contrast` grey levels, as a keypoint table."""
-    space, score = pyramid.patch_space, shipped_score_network()
+def find_upright_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST, lasting: bool = False) -> np.ndarray:
+    """The scene's peaks of at least `contrast` grey levels, as a keypoint table. Those on `lasting` things may lead."""
+    space, network, octaves = pyramid.patch_space, shipped_score_network(), _octaves(to_levels(pyramid.grey))
 
     def search(band: Band) -> tuple[np.ndarray, np.ndarray]:
         levels, octave, height, width, top, bottom = band
         # A cell more on either side holds the neighbours of the band's first and last rows.
         first = max(top - CELL, 0)
-        scores = score(levels[first : bottom + CELL + 2 * MARGIN])
+        scores = pixel_scores(network, levels[first : bottom + CELL + 2 * MARGIN])
         rows = max(top, _BORDER), min(bottom, height - _BORDER)
         return _peaks(scores, levels.shape[1] - 2 * MARGIN, first, *rows, width, octave, *space, float(contrast))
 
-    parts = parallel_map(search, _bands(to_levels(pyramid.grey)))
-    return of_the_scene(space, *map(np.concatenate, zip(*parts, strict=True)))
+    parts = parallel_map(search, _bands(octaves))
+    peaks = of_the_scene(space, *map(np.concatenate, zip(*parts, strict=True)))
+    if lasting and len(octaves) > 1:
+        favour_lasting(peaks, lasting_map(shipped_lasting_network(), octaves[1]))
+    return peaks
 
 
-def _bands(levels: np.ndarray) -> list[Band]:
+def _octaves(levels: np.ndarray) -> list[np.ndarray]:
+    octaves = [levels]
+    while min(octaves[-1].shape) >= 2 * _SHORTEST_SIDE:
+        octaves.append(halved(octaves[-1]))
+    return octaves
+
+
+def _bands(octaves: list[np.ndarray]) -> list[Band]:
     """Shares of the work. They do not depend on the number of threads, so neither does the order of the peaks."""
     bands: list[Band] = []
-    octave = 0
-    while True:
+    for octave, levels in enumerate(octaves):
         (height, width), padded = levels.shape, framed(levels)
         rows = -(-band_rows(width, height) // CELL) * CELL
         bands += [(padded, octave, height, width, top, top + rows) for top in range(0, height, rows)]
-        if min(height, width) < 2 * _SHORTEST_SIDE:
-            return bands
-        levels, octave = halved(levels), octave + 1
+    return bands
 
 
 @helper

@@ -18,7 +18,7 @@ from cvmatch.training.precision import half_precision
 WIDTH = 128
 _LARGEST_SIZE = 4.8  # ALIKED works at one scale, so larger keypoints are labelled in a picture that is halved to fit
 _HALVINGS = 3
-_MULTIPLE = 32  # of the sides of its input
+MULTIPLE = 32  # of the sides of its input
 
 
 class Teacher:
@@ -56,14 +56,24 @@ class Teacher:
         return labels
 
     def score(self, image: np.ndarray) -> np.ndarray:
-        """ALIKED's score for each pixel, from 0 to 1. It is quicker to narrow its maps before enlarging them."""
-        padded, head = _padded(image), cast(Any, self.network.score_head)
-        narrowed = map(linear, (selu(one).float() for one in self._maps(padded)), head[0].weight.flatten(1).chunk(4, 1))
-        enlarge = partial(interpolate, size=padded.shape, mode="bilinear", align_corners=True)
+        """ALIKED's score for each pixel, from 0 to 1."""
+        return self.survey(image)[0]
+
+    def survey(self, image: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The scores, and the two coarse maps behind them, as height x width x channels.
+
+        The maps cover the image once it is filled up to a MULTIPLE.
+        """
+        whole, head = _padded(image), cast(Any, self.network.score_head)
+        maps = [selu(one).float() for one in self._maps(whole)]
+        # It is quicker to narrow the maps before enlarging them.
+        narrowed = map(linear, maps, head[0].weight.flatten(1).chunk(4, 1))
+        enlarge = partial(interpolate, size=whole.shape, mode="bilinear", align_corners=True)
         summed = sum(enlarge(one[None].permute(0, 3, 1, 2)) for one in narrowed)
         with half_precision(self.device):
             hidden = head[1:-1](summed)
-        return head[-1](hidden.float()).sigmoid()[0, 0, : image.shape[0], : image.shape[1]].cpu().numpy()
+        scores = head[-1](hidden.float()).sigmoid()[0, 0, : image.shape[0], : image.shape[1]]
+        return scores.cpu().numpy(), [one.cpu().numpy() for one in maps[2:]]
 
     def describe(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
         """ALIKED's descriptors. Its feature map is read only where they need it, which is several times faster."""
@@ -115,7 +125,7 @@ class _Deformable(nn.Module):
 
 
 def _padded(image: np.ndarray) -> np.ndarray:
-    return np.pad(image, [(0, -side % _MULTIPLE) for side in image.shape], "edge")
+    return np.pad(image, [(0, -side % MULTIPLE) for side in image.shape], "edge")
 
 
 def _bilinear(values: Tensor, places: Tensor) -> Tensor:

@@ -33,14 +33,15 @@ np.save(sys.argv[1], np.hstack(run_model(model, np.load(sys.argv[1]))))
     stride=st.integers(1, 3),
     count=st.integers(0, 4),
     extreme=st.booleans(),
+    top=st.sampled_from([3, 13, WEIGHT_TOP]),
     in_bytes=st.booleans(),
 )
-def test_a_convolution_is_exact(channels, width, kernel, stride, count, extreme, in_bytes):
+def test_a_convolution_is_exact(channels, width, kernel, stride, count, extreme, top, in_bytes):
     random = np.random.default_rng(0)
     maps = random.integers(TOP if extreme else 0, TOP + 1, (count, 7, 6, channels))
-    weight = random.integers(-WEIGHT_TOP, WEIGHT_TOP + 1, (width, kernel, kernel, channels))
+    weight = random.integers(-top, top + 1, (width, kernel, kernel, channels))
     if extreme:
-        weight[::2], weight[1::2] = WEIGHT_TOP, -WEIGHT_TOP
+        weight[::2], weight[1::2] = top, -top
     bias, scale = random.integers(-999, 999, width), random.uniform(0.001, 0.02, width).astype(np.float32)
     squares = sliding_window_view(maps, (kernel, kernel), (1, 2))[:, ::stride, ::stride]
     expected = (np.einsum("nyxcij,oijc->nyxo", squares, weight) + bias).astype(np.float32) * scale

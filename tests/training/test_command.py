@@ -11,8 +11,9 @@ import cvmatch
 from cvmatch.cli.main import main
 from cvmatch.core.files import load_arrays
 from cvmatch.io.images import write_image
+from cvmatch.nets.image_network import ImageNetwork
 from cvmatch.nets.model_file import ModelFile
-from cvmatch.patches import score_map
+from cvmatch.patches import lasting, score_map
 
 torch = pytest.importorskip("torch")
 RELEASED = Path(__file__).parents[1] / "released"
@@ -141,12 +142,13 @@ def test_the_teacher_scores_as_kornia_does(aliked, grey, tmp_path):
     assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.98
 
 
-def test_a_teacher_trains_the_upright_detector(aliked, photos, tmp_path):
-    options = ["--teacher", str(tmp_path / "aliked.pth"), "--scenes", "2", "--steps", "5", "-q"]
+@pytest.mark.parametrize(("flags", "part"), [([], score_map), (["--lasting"], lasting)])
+def test_a_teacher_trains_the_upright_detector(aliked, photos, tmp_path, flags, part):
+    options = ["--teacher", str(tmp_path / "aliked.pth"), "--scenes", "2", "--steps", "5", "-q", *flags]
     result = CliRunner().invoke(main, ["train", "keypoints", str(photos), "-o", str(tmp_path / "net.npz"), *options])
     assert result.exit_code == 0 and "model-labelled by ALIKED" in (tmp_path / "net.card.yaml").read_text()
-    network = score_map.ScoreNetwork(load_arrays(tmp_path / "net.npz", score_map.KIND, score_map.VERSION))
-    assert len(network(np.zeros((24, 24), np.uint8))) == 64 + score_map.SPARE
+    network = ImageNetwork(part.LAYERS, load_arrays(tmp_path / "net.npz", part.KIND, part.VERSION))
+    assert network(part.framed(np.zeros((2 * part.CELL, part.CELL), np.uint8))).shape[:2] == (2, 1)
 
 
 def test_a_teacher_is_learned_from_and_credited(train, aliked, tmp_path):

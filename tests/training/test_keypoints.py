@@ -8,8 +8,10 @@ from click.testing import CliRunner
 from cvmatch.cli.main import main
 from cvmatch.core.files import load_arrays
 from cvmatch.io.images import write_image
-from cvmatch.patches import score_map, shapes
+from cvmatch.nets.image_network import LEAST, STEPS, ImageNetwork
+from cvmatch.patches import lasting, score_map, shapes
 from cvmatch.patches.keypoints import SIZE
+from cvmatch.patches.levels import halved, to_levels
 from cvmatch.patches.peaks import measure_band
 from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.ranking import KIND, VERSION, Network, rank
@@ -49,11 +51,26 @@ def test_tiny_photographs_are_refused(tmp_path):
 
 
 def test_the_upright_kernels_score_as_training_did(grey):
-    from cvmatch.training.upright_keypoints import View, fit
+    from cvmatch.training.upright_keypoints import View, fit, odds
 
-    levels = score_map.to_levels(grey("box.png")[:160, :200])
-    network = fit([View(score_map.framed(levels), 2 * levels)], 120, 0).eval()
-    scores = score_map.ScoreNetwork(network.arrays())(score_map.framed(levels))[: -score_map.SPARE]
-    expected = network(torch.from_numpy(score_map.framed(levels))[None], True).detach().numpy().ravel()
+    levels = to_levels(grey("box.png")[:160, :200])
+    network = fit([View(framed := score_map.framed(levels), 2 * levels)], 120, 0)
+    scores = score_map.pixel_scores(ImageNetwork(score_map.LAYERS, network.arrays()), framed)[: -score_map.SPARE]
+    expected = odds(network, framed[None]).numpy().ravel()
     assert np.corrcoef(expected, levels.ravel())[0, 1] > 0.7
-    np.testing.assert_allclose(scores / score_map.STEPS + score_map.LEAST, expected, atol=0.25)
+    np.testing.assert_allclose(scores / STEPS + LEAST, expected, atol=0.25)
+
+
+def test_the_lasting_network_learns_each_cells_label(grey):
+    from cvmatch.training.lasting import View, fit
+
+    levels = to_levels(grey("graf1.png")[:512, :512])
+    brightness = np.float32(levels.reshape(32, 16, 32, 16).mean((1, 3)) / 64 - 1)
+    network = fit([View(levels, np.dstack([brightness, np.ones_like(brightness), -brightness]))], 100, 0)
+    found = lasting.lasting_map(ImageNetwork(lasting.LAYERS, network.arrays()), halved(levels))
+    np.testing.assert_allclose(found, network(lasting.framed(halved(levels))[None])[0, 0], atol=0.05)
+    assert np.corrcoef(found.ravel(), brightness.ravel())[0, 1] > 0.9
+
+
+def test_the_lasting_network_needs_a_teacher(photos, tmp_path):
+    assert "--teacher" in train(photos, tmp_path / "net.npz", "--lasting").output
