@@ -116,7 +116,8 @@ class Odometry:
         essential, inliers = cv2.findEssentialMat(before, after, np.eye(3), cv2.USAC_MAGSAC, 0.999, 1 / self.focal)
         if essential is None or inliers.sum() < FEWEST:
             return None
-        _, turn, direction, _ = cv2.recoverPose(essential[:3], before, after, np.eye(3), mask=inliers)
+        some = np.flatnonzero(inliers)[:: 1 + int(inliers.sum()) // 64]  # enough to tell which way the camera faces
+        _, turn, direction, _ = cv2.recoverPose(essential[:3], before[some], after[some], np.eye(3))
         return keyframe.pose @ inverse_pose(turn, direction * self.speed * (self.number - keyframe.number))
 
     def steadied(self, pose, keyframe, before, after):

@@ -28,7 +28,8 @@ from cvmatch.retrieval.tree import CodeTree
 from cvmatch.retrieval.verification import Comparison, Keyframe
 
 _NO_POINTS = np.empty((0, 2), np.float32)
-_RIVALS = 15  # candidates compared beyond those asked for, since votes only hint at the order
+# Candidates are compared beyond those asked for, since votes only hint at the order, and the less so among many images.
+_FEWEST_RIVALS, _MOST_RIVALS, _IMAGES_PER_RIVAL = 3, 15, 8
 _RIVAL_VOTES = 0.35  # of the last candidate that was asked for
 _changing = threading.Lock()  # held by a fork too, so that no child gets a half-changed index
 if hasattr(os, "register_at_fork"):
@@ -117,7 +118,8 @@ class ImageDatabase(Algorithm):
             exclude: Ids to leave out, such as the latest keyframes'. Those that are not stored are ignored.
         """
         query, k = as_keyframe(keypoints, descriptors), as_int(k, "k", 1)
-        candidates = self._candidates(query, k, _RIVALS, as_ids(exclude))
+        rivals = min(max(len(self) // _IMAGES_PER_RIVAL, _FEWEST_RIVALS), _MOST_RIVALS)
+        candidates = self._candidates(query, k, rivals, as_ids(exclude))
         if not candidates or self._kind is None:
             return ()
         norm, most = self._kind.norm, candidates[0][1]
