@@ -3,7 +3,7 @@
 Strecha's fountain and entry are reconstructed by COLMAP's mapper with the published calibration held fixed: once from
 COLMAP's own SIFT and exhaustive matching on the CPU, and once from `exportColmap` with its defaults.
 
-- `registered` counts the images in the largest model, and `px` is its mean reprojection error.
+- `registered` counts the images in the largest model, `points` its points, and `px` is its mean reprojection error.
 - `mm` is the cameras' mean distance from their true positions, once the model is scaled and moved onto them.
 - `s` is the time to extract and match.
 """
@@ -50,6 +50,7 @@ def measure(data: Path, wanted: Wanted) -> Table:
             misses = np.linalg.norm(sample("odometry_files").aligned(found, true, False) - true, axis=1)
             table[f"{folder.name}: {name}"] = {
                 "registered": model.num_reg_images(),
+                "points": model.num_points3D(),
                 "px": model.compute_mean_reprojection_error(),
                 "mm": 1e3 * float(misses.mean()),
                 "s": seconds,

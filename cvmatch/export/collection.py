@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 AS_STORED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION  # grey, and as COLMAP sees it
 _LONG_SIDE = 1600  # pixels; larger photographs are described at this size
 _FEWEST_ALIGNED = 30  # keypoints that are worth reading two images again for
-_RATIO = 0.8  # a looser one lets in the next window of a facade, which agrees with its neighbours too
+_RATIO = 0.75  # a looser one lets in the next window of a facade, which agrees with its neighbours too
 _TOLERANCE = 3.0
 _WINDOW, _EXECUTOR_WINDOW = (
     32,

@@ -19,7 +19,7 @@ from cvmatch.geometry.camera import Camera
 from cvmatch.io.images import decode_image, list_images
 from cvmatch.patches.frontend import Feature2D
 
-KEYPOINTS, NEIGHBOURS = 4000, 20
+KEYPOINTS, NEIGHBOURS = 3000, 20
 _PINHOLES = ("PINHOLE", 0), ("OPENCV", 4), ("FULL_OPENCV", 8)  # with the coefficients that each holds
 _HALF = 0.5  # COLMAP puts the first pixel's centre at (0.5, 0.5)
 _FEWEST_MATCHES, _TRIALS = 15, 100  # few trials suffice, since few wrong matches are left
@@ -48,7 +48,7 @@ def exportColmap(
     Args:
         images: A folder of photographs, with any subfolders.
         database: The file to make. One that exists is never touched.
-        features: By default, a CNN with 4000 keypoints.
+        features: By default, a CNN with 3000 keypoints.
         camera: The calibration of the one camera that took them all. Without it, COLMAP starts from their EXIF tags.
         neighbours: How many likely partners each image is matched with. In a small collection, all pairs are.
         executor: Any concurrent.futures executor, such as a Dask client's, whose workers can read the folder.
