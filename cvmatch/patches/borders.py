@@ -15,7 +15,7 @@ from cvmatch.patches.pyramid import HEIGHT, START, STRIDE, WIDTH, ScaleSpace
 
 _SPACING = 4  # pixels between lines
 _BLACK = 24 * WIDEN  # at most; video's black is 16
-_TOLERANCE = 0.12  # a border ends this far from its black towards the image's mean brightness
+_TOLERANCE = 0.12  # a border ends this far from its black towards the brightest of the image's large parts
 _BASE = 3  # lines to either side over which an edge is smooth ...
 _BEND = 3  # ... to this many pixels
 _SMOOTH_SHARE = 0.6  # of a border's lines; at the others, the scene is black too
@@ -51,11 +51,11 @@ def _brightest_black(pixels: np.ndarray, planes: np.ndarray) -> float:
         for line in range(lines):
             if pixels[start + line * between] <= _BLACK:
                 black, count = black + pixels[start + line * between], count + 1
-    plane, mean = len(planes) - PLANES, 0.0
+    plane, bright = len(planes) - PLANES, 0.0
     for y in range(planes[plane, HEIGHT]):
         for x in range(planes[plane, WIDTH]):
-            mean = max(mean, pixels[planes[plane, START] + y * planes[plane, STRIDE] + x])
-    return black / count + _TOLERANCE * (mean - black / count) if count else -1.0
+            bright = max(bright, pixels[planes[plane, START] + y * planes[plane, STRIDE] + x])
+    return black / count + _TOLERANCE * (bright - black / count) if count else -1.0
 
 
 @helper

@@ -21,7 +21,7 @@ def above_blocks(pyramid: ScaleSpace, peaks: np.ndarray, contrasts: np.ndarray) 
         return True
     rows = pyramid.pixels[: height * stride].reshape(height, stride)[:: _BLOCK - 1, : width - (width - 1) % _BLOCK]
     squares = (np.diff(rows.astype(np.float32)) / WIDEN).reshape(-1, _BLOCK) ** 2
-    differences = np.sqrt(squares.mean(axis=0))
+    differences = np.sqrt((squares * (squares <= _HIGHEST_STEP**2)).mean(axis=0))  # or a lamp's edge would be a grid
     edge = differences.argmax()  # a cropped image has its grid anywhere
     if differences[edge] <= _BLOCKY * np.delete(differences, edge).mean():
         return True

@@ -12,7 +12,7 @@ from cvmatch.kernels.threads import parallel_map
 from cvmatch.nets.image_network import LEAST, STEPS
 from cvmatch.patches.keypoints import ANGLE, COLUMNS, LEVEL, RESPONSE, SIZE, X, Y
 from cvmatch.patches.lasting import favour_lasting, lasting_map, shipped_lasting_network
-from cvmatch.patches.levels import halved, to_levels
+from cvmatch.patches.levels import halved, network_levels
 from cvmatch.patches.peaks import MIN_CONTRAST, of_the_scene
 from cvmatch.patches.pyramid import SPAN, START, STRIDE, WIDTH, Pyramid, band_rows
 from cvmatch.patches.score_map import CELL, MARGIN, framed, pixel_scores, shipped_score_network
@@ -31,7 +31,7 @@ Band = tuple[np.ndarray, int, int, int, int, int]  # framed levels, their octave
 
 def find_upright_peaks(pyramid: Pyramid, contrast: float = MIN_CONTRAST, lasting: bool = False) -> np.ndarray:
     """The scene's peaks of at least `contrast` grey levels, as a keypoint table. Those on `lasting` things may lead."""
-    space, network, octaves = pyramid.patch_space, shipped_score_network(), _octaves(to_levels(pyramid.grey))
+    space, network, octaves = pyramid.patch_space, shipped_score_network(), _octaves(network_levels(pyramid.grey))
 
     def search(band: Band) -> tuple[np.ndarray, np.ndarray]:
         levels, octave, height, width, top, bottom = band

@@ -1,6 +1,6 @@
 """Training the upright detector's network, patches/score_map.py, to give a teacher's scores.
 
-Rewards from rendered scenes alone made worse keypoints on real ones. The teacher has seen what lasts in the world.
+Rendered scenes cannot show which points last in the world, and the teacher has seen that.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pixel_shuffle
 
 from cvmatch.core.files import StrPath
 from cvmatch.nets.stages import TOP
-from cvmatch.patches.levels import to_levels
+from cvmatch.patches.levels import network_levels
 from cvmatch.patches.score_map import CELL, KIND, LAYERS, MARGIN, VERSION, framed
 from cvmatch.training.image_network import Learner, Lessons, resized_photo
 from cvmatch.training.photometry import degrade
@@ -60,7 +60,7 @@ def odds(network: Learner, levels: np.ndarray, rounded: bool = True) -> Tensor:
 
 def _view(path: Path, teacher: Teacher, random: np.random.Generator) -> View:
     image = resized_photo(path, _SHRINK, _CROP, CELL, random)
-    levels = to_levels(degrade(image, random) if random.random() < _DEGRADED else image)
+    levels = network_levels(degrade(image, random) if random.random() < _DEGRADED else image)
     roots = np.rint(255 * np.sqrt(teacher.score(2 * levels))).astype(np.uint8)
     levels[random.random(levels.shape) < _HOT_PIXELS] = TOP
     return View(framed(levels), roots)

@@ -28,3 +28,12 @@ def test_a_dim_scene_keeps_its_keypoints(noise, quality, grey):
 def test_a_pattern_on_the_same_grid_keeps_its_keypoints():
     board = np.kron(np.indices((20, 20)).sum(axis=0) % 2, np.full((8, 8), 60)).astype(np.uint8)
     assert len(cvmatch.Detector(100).detect(board + 90)) == 100
+
+
+@pytest.mark.parametrize("upright", [False, True])
+@pytest.mark.parametrize("name", ["leuvenA.jpg", "box_in_scene.png", "graf1.png"])
+def test_a_lamp_does_not_blind_the_detector_to_a_dark_scene(grey, name, upright):
+    dark = np.uint8(0.05 * cv2.resize(grey(name), (640, 480))) + np.uint8(10)
+    lit = cv2.rectangle(dark.copy(), (300, 200, 12, 12), 255, cv2.FILLED)
+    before, after = (len(cvmatch.Detector(upright=upright).detect(image)) for image in (dark, lit))
+    assert after > 0.8 * before > 300

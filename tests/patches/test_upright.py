@@ -13,7 +13,7 @@ import cvmatch
 from cvmatch.nets.image_network import LEAST, STEPS
 from cvmatch.patches import lasting, score_map
 from cvmatch.patches.keypoints import LEVEL, RESPONSE, SIZE, point_table
-from cvmatch.patches.levels import to_levels
+from cvmatch.patches.levels import network_levels
 
 
 def plain_outputs(network, framed):
@@ -44,7 +44,7 @@ def test_the_kernels_run_the_network(height, width):
 
 def test_keypoints_are_the_peaks_of_the_scores_across_bands(grey):
     image = grey("graf1.png")[:601, :403]
-    scores = plain_scores(to_levels(image))[:601, :403]
+    scores = plain_scores(network_levels(image))[:601, :403]
     is_peak = (scores == ndimage.maximum_filter(scores, 5))[3:-3, 3:-3]
     peaks, heights = np.argwhere(is_peak)[:, ::-1] + 3, scores[3:-3, 3:-3][is_peak]
     table = detect(image)

@@ -11,7 +11,7 @@ from cvmatch.io.images import write_image
 from cvmatch.nets.image_network import LEAST, STEPS, ImageNetwork
 from cvmatch.patches import lasting, score_map, shapes
 from cvmatch.patches.keypoints import SIZE
-from cvmatch.patches.levels import halved, to_levels
+from cvmatch.patches.levels import halved, network_levels
 from cvmatch.patches.peaks import measure_band
 from cvmatch.patches.pyramid import build_scale_space
 from cvmatch.patches.ranking import KIND, VERSION, Network, rank
@@ -53,7 +53,7 @@ def test_tiny_photographs_are_refused(tmp_path):
 def test_the_upright_kernels_score_as_training_did(grey):
     from cvmatch.training.upright_keypoints import View, fit, odds
 
-    levels = to_levels(grey("box.png")[:160, :200])
+    levels = network_levels(grey("box.png")[:160, :200])
     network = fit([View(framed := score_map.framed(levels), 2 * levels)], 120, 0)
     scores = score_map.pixel_scores(ImageNetwork(score_map.LAYERS, network.arrays()), framed)[: -score_map.SPARE]
     expected = odds(network, framed[None]).numpy().ravel()
@@ -64,7 +64,7 @@ def test_the_upright_kernels_score_as_training_did(grey):
 def test_the_lasting_network_learns_each_cells_label(grey):
     from cvmatch.training.lasting import View, fit
 
-    levels = to_levels(grey("graf1.png")[:512, :512])
+    levels = network_levels(grey("graf1.png")[:512, :512])
     brightness = np.float32(levels.reshape(32, 16, 32, 16).mean((1, 3)) / 64 - 1)
     network = fit([View(levels, np.dstack([brightness, np.ones_like(brightness), -brightness]))], 100, 0)
     found = lasting.lasting_map(ImageNetwork(lasting.LAYERS, network.arrays()), halved(levels))
