@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -41,18 +42,26 @@ def written_pages(records: Records) -> dict[Path, str]:
 @click.option("--data", type=FOLDER, help="The data sets, laid out as docs/reference/data.md says.")
 @click.option("--only", multiple=True, metavar="WORD", help="Only rows whose name has this word. It can be repeated.")
 @click.option("--take", type=FOLDER, help="Also keep the tables PART.json of this folder, as measured on this machine.")
+@click.option(
+    "--keep-times", is_flag=True, help="Renew only the scores, as on another machine than the times are from."
+)
 @click.option("--dry-run", is_flag=True, help="Print the tables, and change no file.")
-def main(parts: tuple[str, ...], data: Path | None, only: tuple[str, ...], take: Path | None, dry_run: bool) -> None:
+def main(
+    parts: tuple[str, ...], data: Path | None, only: tuple[str, ...], take: Path | None, keep_times: bool, dry_run: bool
+) -> None:
     """Measure the named parts on an idle machine, keep their rows in benchmarks/results, and write the manual's
     figures and the README's headline from those. Rows that are not measured again are kept.
     """
     parts = tuple(MEASUREMENTS) if "all" in parts else parts
     if data is None and (needy := [part for part in parts if part in ON_DATA.split()]):
         raise click.UsageError(f"--data is needed for {', '.join(needy)}")
-    records, setup = Records(), this_setup()
+    if keep_times and (timings := [part for part in parts if part in (*TIMINGS, "calls", "matchers")]):
+        raise click.UsageError(f"--keep-times leaves nothing to renew in {', '.join(timings)}")
+    records = Records()
+    update = records.update_scores if keep_times else partial(records.update, setup=this_setup())
     for part in MEASUREMENTS:
         if take and (path := take / f"{part}.json").exists() and not dry_run:
-            records.update(part, json.loads(path.read_text("utf-8")), setup)
+            update(part, json.loads(path.read_text("utf-8")))
     try:
         for part in parts:
             start = time.perf_counter()
@@ -60,7 +69,7 @@ def main(parts: tuple[str, ...], data: Path | None, only: tuple[str, ...], take:
             click.echo(format_table([{part: name} | row for name, row in table.items()]))
             click.echo(f"{part} took {time.perf_counter() - start:.0f} s\n")
             if not dry_run:
-                records.update(part, table, setup)
+                update(part, table)
     finally:
         for path, text in {} if dry_run else written_pages(records).items():
             write_bytes(path, text.encode())

@@ -10,7 +10,7 @@ from statistics import mode
 from string import Formatter
 
 from benchmarks.accuracy.tables import Table
-from benchmarks.records import Records
+from benchmarks.records import Records, is_time
 
 PAGE = "docs/reference/figures.md"
 # The task, the part that measures it, and what to say of cvmatch and of its peers. A field is {t[row][column]}.
@@ -20,8 +20,8 @@ HEADLINES = (
         "hard",
         "`DeepCD` {t[cvmatch.DeepCD][mean]} in {t[cvmatch.DeepCD][ms]} ms; "
         "`CNN` {t[cvmatch.CNN][mean]} in {t[cvmatch.CNN][ms]} ms; "
-        "accurate and upright {t[cvmatch.CNN accurate upright][mean]} in {t[cvmatch.CNN accurate upright][ms]} ms",
-        "ORB {t[ORB][mean]} in {t[ORB][ms]} ms; RootSIFT {t[RootSIFT][mean]} at {t[RootSIFT][x ORB]} times that; "
+        "its slower accurate and upright form {t[cvmatch.CNN accurate upright][mean]}",
+        "ORB {t[ORB][mean]} in {t[ORB][ms]} ms; RootSIFT {t[RootSIFT][mean]} at {t[RootSIFT][x ORB]} times ORB's time; "
         "ALIKED {t[ALIKED][mean]} at {t[ALIKED][x ORB]} times",
     ),
     (
@@ -33,8 +33,8 @@ HEADLINES = (
     (
         "Finding a picture: changed scenes that are solved, and absent targets that are reported",
         "finding",
-        "{t[cvmatch.findTarget][changed]}%, and {t[cvmatch.findTarget][ghosts]}",
-        "SIFT {t[SIFT][changed]}%, and {t[SIFT][ghosts]}",
+        "{t[cvmatch.findTarget][changed]}% solved, with {t[cvmatch.findTarget][ghosts]} false reports",
+        "SIFT {t[SIFT][changed]}%, with {t[SIFT][ghosts]}",
     ),
     (
         "Tracking a plane: frames within 5 px",
@@ -79,8 +79,6 @@ class Figures(Formatter):
 def shown(part: str, records: Records) -> Table:
     """A part's table as the manual has it."""
     table = records.table(part)
-    if part == "hard" and (orb := table.get("ORB", {}).get("ms")):
-        return {name: row | {"x ORB": row["ms"] / orb} if "ms" in row else row for name, row in table.items()}
     if part == "stereo":
         return {name: row for name, row in table.items() if name.endswith(" mean")}
     return table
@@ -106,7 +104,7 @@ def grids(table: Table, marks: Mapping[str, str]) -> Iterator[str]:
 def peers_ahead(table: Table) -> Iterator[str]:
     """For each peer, the scores in which it beats every cvmatch row."""
     ours = [row for name, row in table.items() if name.startswith("cvmatch")]
-    scores = [column for column in ours[0] if column not in ("ms", "x ORB")] if ours else []
+    scores = [column for column in ours[0] if not is_time(column)] if ours else []
     for name, row in table.items():
         if ahead := [f"`{score}`" for score in scores if row[score] > max(own[score] for own in ours)]:
             yield f"**{name} beats every cvmatch row** in {', '.join(ahead)}."

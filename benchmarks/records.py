@@ -32,9 +32,21 @@ class Records:
         setups = self._read("setups") | {part: self.setups(part) | dict.fromkeys(rows, setup)}
         write_json(self.folder / "setups.json", setups)
 
+    def update_scores(self, part: str, rows: Table) -> None:
+        """Rows keep their times, and so their setup. One that has none yet is left out."""
+        table = self.table(part)
+        for name in table.keys() & rows.keys():
+            table[name] |= {column: value for column, value in rows[name].items() if not is_time(column)}
+        write_json(self.folder / f"{part}.json", table)
+
     def _read(self, name: str) -> dict:
         path = self.folder / f"{name}.json"
         return json.loads(path.read_text("utf-8")) if path.exists() else {}
+
+
+def is_time(column: str) -> bool:
+    """Of the parts that are measured on data."""
+    return column.split()[-1] in ("ms", "s") or column == "x ORB"
 
 
 def this_setup() -> str:

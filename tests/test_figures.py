@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from benchmarks import figures, pages
 from benchmarks.records import Records
 
-ORB, OURS = {"mean": 21.5, "right": 32, "ms": 4.0}, {"mean": 60.04, "right": 90, "ms": 5.0}
+ORB, OURS = {"mean": 21.5, "right": 32, "ms": 4.0}, {"mean": 60.04, "right": 90, "ms": 5.0, "x ORB": 1.25}
 
 
 @pytest.fixture
@@ -33,6 +33,13 @@ def test_a_row_that_is_not_measured_again_is_kept_and_marked(records):
     assert "| ALIKED† | 71.6 | 80 |  | 60 |" in text and "| cvmatch.CNN | 60.0 | 90 | 5.0 | 1.25 |" in text
     assert "Measured on a server. † On a laptop." in text
     assert "**ALIKED beats every cvmatch row** in `mean`." in text and "ORB beats" not in text
+
+
+def test_scores_can_be_renewed_without_their_times(records):
+    records.update("hard", {"cvmatch.CNN": OURS}, "a server")
+    records.update_scores("hard", {"cvmatch.CNN": {"mean": 61, "ms": 9, "x ORB": 2}, "ORB": ORB})
+    assert records.table("hard") == {"cvmatch.CNN": OURS | {"mean": 61}}
+    assert records.setups("hard") == {"cvmatch.CNN": "a server"}
 
 
 def test_the_headline_waits_for_all_of_a_tasks_figures(records):

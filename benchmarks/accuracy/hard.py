@@ -11,7 +11,8 @@ curves, in %.
 - `mean` is the mean of those five. It moves by about 1.5 by chance.
 - `right` counts the mutual nearest neighbours within 3 px of the truth or of its epipolar line, as a geometric mean
   over the five sets.
-- `ms` is the time of `detectAndCompute` on a frame of 640 x 480, on **one thread**, and `x ORB` is that over ORB's.
+- `ms` is the time of `detectAndCompute` on a frame of 640 x 480, on **one thread**, and `x ORB` is that over ORB's
+  in the same run.
 """
 
 from collections import defaultdict
@@ -115,6 +116,7 @@ def measure(data: Path, wanted: Wanted) -> Table:
     cases = list(read_cases(data / "hard"))
     table = {name: grade(features, cases) for name, features in methods.items()}
     frame = shrunk(read_grey(cases[0].first))
+    timed = {"ORB": peers["ORB"]()} | methods
     with one_thread():
-        times = race({name: partial(features.detectAndCompute, frame, None) for name, features in methods.items()})
-    return {name: row | {"ms": times[name]} for name, row in table.items()}
+        times = race({name: partial(features.detectAndCompute, frame, None) for name, features in timed.items()})
+    return {name: row | {"ms": times[name], "x ORB": times[name] / times["ORB"]} for name, row in table.items()}
