@@ -100,8 +100,9 @@ def dot_bytes(typing: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 
 def longest_run(signed: np.ndarray, top: int) -> int:
-    """How many steps a run may have, for any x steps x lanes x 4 int8 factors up to 63, and unsigned ones up to `top`.
+    """How many steps a run may have, if its unsigned bytes are at most `top`.
 
+    `signed` holds the other factors: panels x steps x lanes x 4, none over 63 to either side.
     Without an instruction for four products, it is quickest to keep sums in 16 bits for as long as they must fit.
     """
     steps = signed.shape[1]

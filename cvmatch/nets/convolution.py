@@ -24,7 +24,7 @@ class Convolution:
     """Gives (`weight` times input + `bias`) * `scale`, held within `limits`, with no padding.
 
     `weight` is width x rows x columns x channels, and `shape` is a map's height and width. It takes int8 weights up
-    to 32 with an int32 bias and uint8 maps up to 127, or float32 throughout.
+    to 31 with an int32 bias and uint8 maps up to 127, or float32 throughout.
     Its output has channels of zeros up to `self.width`.
     """
 
