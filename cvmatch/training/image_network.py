@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import batch_norm, conv2d
+from torch.nn.functional import conv2d
 from tqdm import trange
 from typing_extensions import Self
 
@@ -34,21 +34,17 @@ class Learner(nn.Module):
     """From N framed images of levels to N x channels x rows x columns, which start near `usual`.
 
     So many `further` channels follow the last layer's own. They help it to learn, and are left out of its file.
-    If it is `normalised`, each hidden layer's sums are standardised over the batch until the rounding begins.
     """
 
     ceilings: Tensor
 
-    def __init__(
-        self, layers: Sequence[Layer], seed: int, usual: float = 0.0, further: int = 0, normalised: bool = False
-    ) -> None:
+    def __init__(self, layers: Sequence[Layer], seed: int, usual: float = 0.0, further: int = 0) -> None:
         super().__init__()
         self.layers, self.usual = layers, usual
         widths = 1, *(layer.width for layer in layers[:-1]), layers[-1].width + further
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.convolutions = nn.ModuleList(map(nn.Conv2d, widths, widths[1:], [one.kernel for one in layers]))
-        self.statistics = [(torch.zeros(one.width), torch.ones(one.width)) for one in layers[:-1] if normalised]
         self.register_buffer("ceilings", torch.ones(len(layers) - 1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -56,11 +52,7 @@ class Learner(nn.Module):
         values = ((torch.from_numpy(levels)[..., None].float() - GREY) * _INPUT_STEP).permute(0, 3, 1, 2)
         with half_precision(_CPU) if self.training else torch.no_grad():
             for number, (layer, weight, bias) in enumerate(self._weights()):
-                if number < len(self.statistics):
-                    values = conv2d(values, weight, None, layer.stride)
-                    values = batch_norm(values, *self.statistics[number], torch.ones_like(bias), bias, training=True)
-                else:
-                    values = conv2d(values, rounded_weight(weight) if rounded else weight, bias, layer.stride)
+                values = conv2d(values, rounded_weight(weight) if rounded else weight, bias, layer.stride)
                 if number < len(self.ceilings):
                     values = values.relu_()
                     if self.training:
@@ -73,9 +65,7 @@ class Learner(nn.Module):
         parameters = list(self.parameters())
         optimiser = Muon([(one, rate, decay * (one.ndim > 1)) for one in parameters])
         for step in trange(steps, unit="step", disable=not progress):
-            if rounded := step >= int((1 - _ROUNDED) * steps):
-                self._fold_statistics()
-            gradients = torch.autograd.grad(loss(rounded), parameters)
+            gradients = torch.autograd.grad(loss(step >= (1 - _ROUNDED) * steps), parameters)
             optimiser.step(gradients, torch.tensor((step + 0.5) / steps))
         return self.eval()
 
@@ -89,14 +79,6 @@ class Learner(nn.Module):
             sums -= GREY * whole.sum((1, 2, 3), np.int32) * (number == 0)
             arrays |= {f"weight{number}": whole, f"bias{number}": sums, f"scale{number}": scale}
         return arrays
-
-    @torch.no_grad()
-    def _fold_statistics(self) -> None:
-        for (_, weight, bias), (mean, variance) in zip(self._weights(), self.statistics, strict=False):
-            gains = (variance + 1e-5).rsqrt()
-            weight *= gains[:, None, None, None]
-            bias -= mean * gains
-        self.statistics = []
 
     def _weights(self) -> list[tuple[Layer, Any, Any]]:
         return [(layer, one.weight, one.bias) for layer, one in zip(self.layers, self.convolutions, strict=True)]
@@ -136,9 +118,9 @@ class Lessons:
         return write_network(output, kind, version, arrays, facts)
 
 
-def resized_photo(path: Path, shrink: float, least: int, multiple: int, random: np.random.Generator) -> np.ndarray:
-    """Smaller by up to `shrink` octaves, mirrored or not, with sides that are a `multiple` and at least `least`."""
+def resized_photo(path: Path, least: int, multiple: int, random: np.random.Generator) -> np.ndarray:
+    """At a random size, mirrored or not, with sides that are a `multiple` and at least `least`."""
     photo = read_photo(path)
-    size = np.multiply(photo.shape[::-1], 2 ** random.uniform(-shrink, 0.1) * random.uniform(1, 1.2, 2))
+    size = np.multiply(photo.shape[::-1], 2 ** random.uniform(-1.1, 0.1) * random.uniform(1, 1.2, 2))
     size = np.maximum(size.astype(int), least) // multiple * multiple
     return cv2.resize(photo[:, :: random.choice([-1, 1])], size.tolist(), interpolation=cv2.INTER_AREA)

@@ -26,7 +26,6 @@ RATIO, WORTH, MAPS = range(3)  # the channels of a label; the teacher's maps are
 _PIXELS = 2 * CELL  # of the image itself, across a cell
 _CROP, _CROPS = 16, 8  # cells on a side, and how many crops make a step
 _LEARNING_RATE, _WEIGHT_DECAY = 0.01, 0.1
-_SHRINK = 0.8  # octaves; in a smaller image, the border is within reach of all the teacher's coarse cells
 _MAPS_WEIGHT = 3.0
 _FAINT, _AMPLE = 1e-3, 0.03  # a cell's mean score: too low to tell a ratio from, and high enough to count in full
 
@@ -46,7 +45,7 @@ def train_lasting(output: StrPath, lessons: Lessons) -> dict[str, Any]:
 def fit(views: Sequence[View], steps: int, seed: int, progress: bool = False) -> Learner:
     some = np.concatenate([row for view in views for row in view.labels[::3, ::3, MAPS:]])
     mean, deviation = torch.from_numpy(some.mean(0)), torch.from_numpy(some.std(0) + 1e-6)
-    random, network = np.random.default_rng(seed), Learner(LAYERS, seed, further=len(mean), normalised=True)
+    random, network = np.random.default_rng(seed), Learner(LAYERS, seed, further=len(mean))
     shares = np.array([view.labels[..., WORTH].sum() + _FAINT for view in views], float) ** 0.7
 
     def loss(rounded: bool) -> Tensor:
@@ -61,7 +60,7 @@ def fit(views: Sequence[View], steps: int, seed: int, progress: bool = False) ->
 
 
 def _view(path: Path, teacher: Teacher, random: np.random.Generator) -> View:
-    levels = network_levels(resized_photo(path, _SHRINK, _CROP * _PIXELS, MULTIPLE, random))
+    levels = network_levels(resized_photo(path, _CROP * _PIXELS, MULTIPLE, random))
     scores, maps = teacher.survey(2 * levels)
     steps = score_map.pixel_scores(score_map.shipped_score_network(), score_map.framed(levels))[: levels.size]
     own = 1 / (1 + np.exp(-LEAST - steps.reshape(levels.shape) / np.float32(STEPS)))

@@ -22,7 +22,6 @@ from cvmatch.training.teacher import Teacher
 
 _CROP, _CROPS = 128, 12  # pixels on a side, and how many make a step
 _LEARNING_RATE, _WEIGHT_DECAY = 0.02, 0.02
-_SHRINK = 1.1  # octaves
 _USUAL_SCORE = -4.0
 _DEGRADED = 0.4  # the share of views that are blurred, dark, noisy or compressed
 _HOT_PIXELS = 1e-4  # of a view's pixels; the teacher does not see them
@@ -59,7 +58,7 @@ def odds(network: Learner, levels: np.ndarray, rounded: bool = True) -> Tensor:
 
 
 def _view(path: Path, teacher: Teacher, random: np.random.Generator) -> View:
-    image = resized_photo(path, _SHRINK, _CROP, CELL, random)
+    image = resized_photo(path, _CROP, CELL, random)
     levels = network_levels(degrade(image, random) if random.random() < _DEGRADED else image)
     roots = np.rint(255 * np.sqrt(teacher.score(2 * levels))).astype(np.uint8)
     levels[random.random(levels.shape) < _HOT_PIXELS] = TOP
