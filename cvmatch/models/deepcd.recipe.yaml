@@ -19,9 +19,9 @@ deepcd:
   steepness: 2
   modulation: true
 training:
-  steps: 16000
-  batch: 256
-  learning_rate: 0.004
+  steps: 18000
+  batch: 512
+  learning_rate: 0.005
   rounded: 0.06
 teacher:
   share: 0.7
@@ -29,8 +29,8 @@ teacher:
 scenes:
   count: 800
   upright: 0.12
-  harsh: 0.42
-  sift: 0.5
+  harsh: 0.4
+  sift: 0.55
   parallax: 0.6
   tilt: 2.3
   zoom: 2.2
