@@ -14,7 +14,7 @@ def detection(method):
 
 
 def test_keypoints_land_within_a_third_of_a_pixel():
-    assert grade(cvmatch.DeepCD.create(1000))["RMS under 2"] <= 0.35
+    assert grade(cvmatch.DeepCD.create(1000))["RMS px"] <= 0.35
 
 
 @pytest.mark.parametrize("method", ["cvmatch", "cv2 ORB"])

@@ -26,7 +26,7 @@ MERIT, GROWTH, DRIFT, ALONG, ACROSS = range(5)
 LIMITS = 3.0, 0.4, 2.0, 2.0, 2.0
 # The network prefers exact peaks, even faint ones. Darkness and blur call for strong ones, so its merit is raised to
 # a power below 1. Peaks over a size make most of the error in position, and lose by the fourth root.
-TRUST, EXACT_SIZE = 0.65, 8.0
+TRUST, EXACT_SIZE = 0.65, 6.5
 _FIRST, _SECOND = WIDTHS[1:3]
 
 
